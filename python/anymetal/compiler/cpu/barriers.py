@@ -8,6 +8,9 @@ matrix product has round the loop's back edge would copy each of them three time
 
 from __future__ import annotations
 
+import functools
+import operator
+
 from ..ir import edit, effects
 from ..ir.builder import Builder
 from ..ir.types import round_up
@@ -167,23 +170,28 @@ class _Frame:
             block.instrs[position:position] = builder.block.instrs
 
     def _crossing(self, uses: list[tuple[Instr, int, Block]]) -> set[Value]:
-        """Walk back from each use towards the definition, and see if a barrier is on the way."""
-        resumed = set(self.following.values())
-        crossing: set[Value] = set()
-        visited: dict[Value, set[Block]] = {}
+        """The values that are live where a SIMD group goes on. A set of them is an int's bits."""
+        bits: dict[Value, int] = {}
+        made: dict[Block, int] = {}
+        live = dict.fromkeys(self.blocks, 0)  # at the start of each
         for instr, position, place in uses:
             value = instr.args[position]
-            if place is self.homes[value]:
-                continue
-            seen, work = visited.setdefault(value, {self.homes[value]}), [place]
-            while work and value not in crossing:
-                block = work.pop()
-                if block in resumed and block not in seen:
-                    crossing.add(value)
-                elif block not in seen:
-                    seen.add(block)
-                    work += self.predecessors[block]
-        return crossing
+            home = self.homes[value]
+            if place is not home:
+                if value not in bits:
+                    bits[value] = 1 << len(bits)
+                    made[home] = made.get(home, 0) | bits[value]
+                live[place] |= bits[value]
+        changed = True
+        while changed:
+            changed = False
+            for block in reversed(self.blocks):
+                for source in self.predecessors[block]:
+                    more = live[source] | live[block] & ~made.get(source, 0)
+                    if more != live[source]:
+                        live[source], changed = more, True
+        resumed = functools.reduce(operator.or_, (live[b] for b in self.following.values()))
+        return {value for value, bit in bits.items() if resumed & bit}
 
     def _cost(self, value: Value) -> int:
         """How many instructions bring `value` back. More than the budget means: store it."""

@@ -67,9 +67,7 @@ def find_bundles(block: Block, varying: set[Value]) -> dict[Instr, Bundle]:
     bundles = [
         bundle for group in groups if len(group) > 1 for bundle in _cut(group, order, varying)
     ]
-    for bundle in bundles:
-        if bundle.place.op == "load":
-            _hoist(block, [member.args[0] for _, member in bundle.members], bundle.place)
+    _hoist(block, {bundle.place: bundle for bundle in bundles if bundle.place.op == "load"})
     return {member: bundle for bundle in bundles for _, member in bundle.members}
 
 
@@ -142,14 +140,26 @@ def _one_index_counts(run: list[_Member]) -> bool:
     return sum(len(set(column)) > 1 for column in zip(*rows, strict=True)) == 1
 
 
-def _hoist(block: Block, addresses: list[Value], place: Instr) -> None:
-    start = block.instrs.index(place)
-    later = set(block.instrs[start:])
-    needed: set[Value] = set()
-    work = list(addresses)
-    while work:
-        value = work.pop()
-        if isinstance(value, Instr) and value in later and value not in needed:
-            needed.add(value)
-            work += value.args
-    block.instrs[start:] = sorted(block.instrs[start:], key=lambda instr: instr not in needed)
+def _hoist(block: Block, loads: dict[Instr, Bundle]) -> None:
+    """Before each of these places, compute the addresses of all its members."""
+    position = {instr: i for i, instr in enumerate(block.instrs)}
+    later, placed = set(block.instrs), []
+
+    def place(instr: Instr) -> None:
+        if instr not in later:
+            return
+        needed: set[Instr] = set()
+        work = [member.args[0] for _, member in loads[instr].members] if instr in loads else []
+        while work:
+            value = work.pop()
+            if isinstance(value, Instr) and value in later and value not in needed:
+                needed.add(value)
+                work += value.args
+        for operand in sorted(needed, key=position.__getitem__):
+            place(operand)
+        later.remove(instr)
+        placed.append(instr)
+
+    for instr in block.instrs:
+        place(instr)
+    block.instrs = placed
