@@ -225,13 +225,19 @@ def flash_attention(device, q, k, v, mask):
     return job.out.values
 
 
-def flash_attention_vector(device, q, k, v, mask, simdgroups):
-    """The kernel for few queries: 32 threadgroups share the keys, and another sums their parts."""
+def flash_attention_vector(device, q, k, v, mask, simdgroups, queries=1):
+    """The kernel for few queries: 32 threadgroups share the keys, and another sums their parts.
+
+    Each threadgroup takes that many `queries`.
+    """
     job = _Attention(device, q, k, v, mask, keys_per_step=32)
+    job.variant += f"_q{queries}_ne4" if queries > 1 else ""
     rows = job.fields["nrows"]
     parts = _output(rows * 32 * (job.width + 2))
-    halves = simdgroups * (384 * ceil(job.width / 128) + 128)
-    sizes = {"groups": (job.queries, job.heads, 32), "group_size": (32, simdgroups)}
+    halves = queries * simdgroups * (384 * ceil(job.width / 128) + 128)
+    if queries > 1:  # these variants clear 24 float4s past the memory that ggml's host gives them
+        halves += 24 * 8
+    sizes = {"groups": (ceil(job.queries / queries), job.heads, 32), "group_size": (32, simdgroups)}
     sizes["threadgroup_memory"] = 2 * halves
     constants = {"nsg": simdgroups, "nwg": 32, "has_sparse": False}
     job.main(f"fa_vec_{k.kind}", "flash_attn_ext_vec", [parts, q], sizes, **constants)

@@ -157,12 +157,15 @@ def test_flash_attention_agrees_with_numpy(device, draw, kind, queries, keys, wi
 
 
 @cases(
-    "kind, keys, width, simdgroups",
+    "kind, keys, width, simdgroups, at_once",
     quick=[],
-    slow=[("f16", 203, 64, 1), ("f16", 2304, 128, 2), ("q4_0", 1100, 128, 1)],
-)
+    slow=[
+        ("f16", 203, 64, 1, 1), ("f16", 2304, 128, 2, 1), ("q4_0", 1100, 128, 1, 1),
+        ("q5_1", 1100, 512, 1, 2), ("q4_1", 203, 512, 1, 4), ("f16", 203, 256, 1, 2),
+    ],
+)  # fmt: skip
 def test_flash_attention_of_few_queries_agrees_with_numpy(
-    device, draw, kind, keys, width, simdgroups
+    device, draw, kind, keys, width, simdgroups, at_once
 ):
     inputs, expected = attention(draw, kind, 3, keys, width)
-    assert_near(ggml.flash_attention_vector(device, *inputs, simdgroups), expected, 2e-3)
+    assert_near(ggml.flash_attention_vector(device, *inputs, simdgroups, at_once), expected, 2e-3)

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <future>
 #include <new>
 #include <utility>
 
@@ -59,7 +60,10 @@ class Pipeline final : public core::Pipeline {
   uint32_t maxThreadsPerGroup() const override { return kernel_.maxThreads; }
 
   void prepare() override {
-    for (const LaneLayout layout : supply_->usualLayouts()) variant(layout);
+    const std::array<LaneLayout, 2> layouts = supply_->usualLayouts();
+    std::future<void> second = std::async([&] { variant(layouts[1]); });
+    variant(layouts[0]);
+    second.get();
   }
 
   void encode(const core::Bindings& bindings, const core::Grid& requested) override {

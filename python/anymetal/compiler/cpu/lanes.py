@@ -11,6 +11,7 @@ from ..ir import types
 from ..ir.builder import Builder
 from ..ir.types import I1, I8, I32, I64, PTR, Type
 from ..ir.values import (
+    ACCESSES,
     FALSE,
     TRUE,
     Aggregate,
@@ -44,6 +45,7 @@ FULL, EMPTY = constant(wide(I1), 1), zero(wide(I1))
 IOTA = constants(I32, range(LANES))
 _UNROLL = 4
 _MAX_TERMS = 16
+_MANY_ACCESSES = 100
 
 
 class Address(NamedTuple):
@@ -84,6 +86,10 @@ class Lanes:
         # Vectors that still lie in device memory as they are: a condition for that, and where.
         self.in_memory: dict[Value, tuple[Value, Value]] = {}
         self.forms = Forms()
+        # Most of a large kernel is code that seldom runs. Keeping it short saves LLVM time.
+        accesses = [value for value in varying if isinstance(value, Instr) and value.op in ACCESSES]
+        self.is_large = len(accesses) > _MANY_ACCESSES
+        self.runs_seldom = False  # of the code that is being written
         self._remembered: dict[Hashable, Any] = {}
         self._buffers: dict[tuple[int, int], Value] = {}
 
@@ -184,12 +190,14 @@ class Lanes:
             return usual() if condition.bits else rare()
         builder, first, second, after = self.builder, Block(), Block(), Block()
         builder.branch(condition, first, second).flags = ("likely",)
-        sides = []
+        sides, seldom = [], self.runs_seldom
         for block, side in ((first, usual), (second, rare)):
             builder.start(block)
+            self.runs_seldom = seldom or block is second
             with self.scope():
                 sides.append([(value, builder.block) for value in side()])
             builder.jump(after)
+        self.runs_seldom = seldom
         builder.start(after)
         return [builder.phi(*pair) for pair in zip(*sides, strict=True)]
 
@@ -198,7 +206,7 @@ class Lanes:
     ) -> None:
         """A scalar loop over the active lanes, in order. At least one must be active."""
         builder, loop, after = self.builder, Block(), Block()
-        counted = unroll and mask is FULL
+        counted = unroll and mask is FULL and not (self.runs_seldom and self.is_large)
         start = (zero(I64) if counted else self.bits(mask), builder.block)
         builder.jump(loop)
         builder.start(loop)

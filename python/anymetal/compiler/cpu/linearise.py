@@ -137,6 +137,7 @@ class Lineariser:
                 )
 
     def _block(self, loop: Loop, block: Block, mask: Value, flag: Value) -> None:
+        self.lanes.runs_seldom = loop is self.graph.root and bool(self.graph.loops)
         for instr in block.instrs[:-1]:
             if instr.op not in ("phi", "leave"):
                 self.builder.location = instr.location

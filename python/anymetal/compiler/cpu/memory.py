@@ -19,6 +19,7 @@ from .spaces import OWNED
 from .windows import Windows
 
 Route = Callable[[], list[Value]]
+_FEW_WINDOWS = 4
 
 
 def lane_addresses(lanes: Lanes, pointer: Value, first_buffer: int) -> Callable[[Value], Value]:
@@ -105,6 +106,8 @@ class Memory:
 
         if not pattern or not plan:
             return scattered
+        if lanes.is_large and mask is not FULL and len(plan.starts) > _FEW_WINDOWS:
+            return scattered  # such as the ragged edge of a matrix: much code, for little gain
 
         def by_windows() -> list[Value]:
             loaded = self._through_windows([instr], plan, pattern.checks, units, mask, scattered)

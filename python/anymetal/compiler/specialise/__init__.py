@@ -18,8 +18,10 @@ from .irreducible import make_reducible
 from .link import Linker
 from .log import connect_log
 from .loop_exits import keep_exit_paths_in_loops
-from .optimise import has_private_arrays, optimise
+from .optimise import LITTLE, MUCH, USUAL, Unrolling, has_private_arrays, optimise
 from .wrapper import wrap
+
+_MOST_FOR_A_CPU = 8000  # instructions, each of which becomes several that are 32 lanes wide
 
 
 def warm_up() -> None:
@@ -43,10 +45,13 @@ def specialise(
 
     `family` names a folder of metal/builtins.
     """
-    module, record = link_kernel(ir, reflection, kernel, values, family)
-    module = simplify(module)
+    linked, record = link_kernel(ir, reflection, kernel, values, family)
+    module = simplify(linked)
+    # LLVM limits each loop, but not a nest whose inner loops it unrolls after the outer one.
+    if family == "cpu" and sum(1 for _ in module.functions[entry.NAME].instrs()) > _MOST_FOR_A_CPU:
+        module = simplify(linked, LITTLE)
     if family == "cuda" and has_private_arrays(module):  # on a GPU, they are in slow memory
-        module = optimise(module, unroll_more=True)
+        module = optimise(module, MUCH)
     flatten_conditions(module.functions[entry.NAME])
     edit.remove_dead_code(module.functions[entry.NAME])
     reject_unsupported(module, record, reflection["constants"])
@@ -71,10 +76,10 @@ def link_kernel(
     return module, record
 
 
-def simplify(module: Module) -> Module:
+def simplify(module: Module, unrolling: Unrolling = USUAL) -> Module:
     """Leave one function, whose loops each have one entry."""
-    module = optimise(module)
+    module = optimise(module, unrolling)
     flat = module.functions[entry.NAME]
     if connect_log(flat) | constants.make_derived_ones_private(module) | make_reducible(flat):
-        module = optimise(module)
+        module = optimise(module, unrolling)
     return module

@@ -7,6 +7,8 @@ Memory is optimised after vectorising, when all lanes are in plain sight.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from .. import toolchain
 from ..ir import entry
 from ..ir.parser import Reader
@@ -32,17 +34,34 @@ _LLVM_OPTIONS = (
     "-unroll-allow-peeling=false",
     "-replexitval=never",
 )
-_SHORT = ("-unroll-threshold=400", "-pragma-unroll-threshold=2000", "-unroll-full-max-count=32")
-_LONGER = ("-unroll-threshold=1500", "-pragma-unroll-threshold=16000", "-unroll-full-max-count=256")
 _CLANG = f"clang -cc1 -x ir -triple {toolchain.IR_TRIPLE} -O1 -funroll-loops -w -emit-llvm -o - -"
+
+
+class Unrolling(NamedTuple):
+    """Up to what size, in LLVM's units of about an instruction, a loop is unrolled whole."""
+
+    size: int
+    size_with_pragma: int
+    rounds: int
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return (
+            f"-unroll-threshold={self.size}",
+            f"-pragma-unroll-threshold={self.size_with_pragma}",
+            f"-unroll-full-max-count={self.rounds}",
+        )
+
+
+LITTLE, USUAL, MUCH = Unrolling(400, 400, 32), Unrolling(400, 2000, 32), Unrolling(1500, 16000, 256)
 
 
 def has_private_arrays(module: Module) -> bool:
     return any(instr.op == "alloca" for instr in module.functions[entry.NAME].instrs())
 
 
-def optimise(module: Module, unroll_more: bool = False) -> Module:
-    options = (*_LLVM_OPTIONS, *(_LONGER if unroll_more else _SHORT))
+def optimise(module: Module, unrolling: Unrolling = USUAL) -> Module:
+    options = (*_LLVM_OPTIONS, *unrolling.options)
     command = [*_CLANG.split(), *(word for option in options for word in ("-mllvm", option))]
     for function in module.functions.values():
         inline = "" if function.exported else "alwaysinline "
