@@ -134,10 +134,16 @@ std::string encode(const Parameter* parameter, py::handle object, const Cast& ca
   return encodeUntyped(object, cast.scalar, subject);
 }
 
-// A NumPy scalar or an array of no dimensions keeps its own type where the parameter names none.
+// A NumPy scalar or an array of no dimensions keeps its own type where the parameter names none,
+// or names the same.
 bool keepsItsBytes(const Parameter* parameter, const Array& array, const Cast& cast) {
   if (cast.scalar && array.dtype.kind == Dtype::Kind::kNumber) return false;
   if (!parameter) return true;
+  if (parameter->type.kind == Kind::kScalar && array.dtype.kind == Dtype::Kind::kNumber &&
+      array.dtype.scalar == parameter->type.scalar &&
+      array.dtype.scalar.kind != core::ScalarKind::kBool) {
+    return true;
+  }
   const Kind kind = innermost(*parameter).kind;
   if (kind == Kind::kVoid || kind == Kind::kStruct) return true;
   return isBytePointer(*parameter) &&
@@ -190,25 +196,27 @@ core::Binding tableEntry(core::Function& function, py::handle object, const Argu
   if (function.strict() && !array->contiguous && !strided && !rules.anyStrides) {
     refuseStrides(subject);
   }
-  core::Binding binding = array->binding();
+  core::Binding binding;
+  array->fill(binding);
   binding.memory.owner = array;
   return binding;
 }
 
 }  // namespace
 
-std::optional<core::Binding> convertTable(core::Function& function, unsigned index,
-                                          py::handle object, const ArgumentRules& rules) {
-  if (!PyList_Check(object.ptr()) && !PyTuple_Check(object.ptr())) return std::nullopt;
+bool convertTable(core::Function& function, unsigned index, py::handle object,
+                  const ArgumentRules& rules, core::Binding& table) {
+  if (!PyList_Check(object.ptr()) && !PyTuple_Check(object.ptr())) return false;
   const Parameter* parameter = function.parameterAt(index);
   if (!parameter && function.strict()) refuseExtra(function.kernel(), index, object);
   const Subject subject(function.kernel(), parameter, index);
-  if (!takesTable(function, parameter, object, subject)) return std::nullopt;
+  if (!takesTable(function, parameter, object, subject)) return false;
   std::vector<core::Binding> arrays;
   for (const py::handle item : owned(PySequence_Tuple(object.ptr()))) {
     arrays.push_back(tableEntry(function, item, rules, Subject(subject, arrays.size())));
   }
-  return core::makeTable(function.kernel(), parameter, std::move(arrays));
+  table = core::makeTable(function.kernel(), parameter, std::move(arrays));
+  return true;
 }
 
 Scalar Cast::named(const core::Kernel& kernel, py::handle name) {

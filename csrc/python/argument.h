@@ -32,9 +32,10 @@ struct ArgumentRules {
   Cast cast;
 };
 
-// A table of addresses, if the object is a list of arrays and the parameter can hold addresses.
-std::optional<core::Binding> convertTable(core::Function& function, unsigned index,
-                                          py::handle object, const ArgumentRules& rules);
+// Makes a table of addresses, if the object is a list of arrays and the parameter can hold them.
+// Returns whether it did. An empty optional would be zeroed for every argument of every call.
+bool convertTable(core::Function& function, unsigned index, py::handle object,
+                  const ArgumentRules& rules, core::Binding& table);
 
 // If it is an array, `array` holds it, and must live as long as the binding is in use. If it is a
 // value, its bytes are left in `value` for the caller to place. If it is None, neither.

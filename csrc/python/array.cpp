@@ -238,11 +238,16 @@ bool Array::take(py::handle object, const Subject& subject, core::Backend* devic
   return takeBuffer(object, subject) || takeTensor(object, subject, device);
 }
 
-core::Binding Array::binding() const {
-  if (onDevice_) return {core::Binding::Kind::kArray, *onDevice_, bytesBefore_};
-  return {core::Binding::Kind::kArray,
-          {data - bytesBefore_, bytesBefore_ + bytesFrom_, nullptr, readOnly, nullptr},
-          bytesBefore_};
+void Array::fill(core::Binding& empty) const {
+  empty.kind = core::Binding::Kind::kArray;
+  empty.offset = bytesBefore_;
+  if (onDevice_) {
+    empty.memory = *onDevice_;
+    return;
+  }
+  empty.memory.handle = data - bytesBefore_;
+  empty.memory.bytes = bytesBefore_ + bytesFrom_;
+  empty.memory.readOnly = readOnly;
 }
 
 std::string Array::dtypeName(py::handle object) const {

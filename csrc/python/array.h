@@ -37,8 +37,8 @@ class Array {
   // may also be on that one, or on an NVIDIA GPU.
   bool take(py::handle object, const Subject& subject, core::Backend* device = nullptr);
 
-  // All memory that the elements span, with the offset at the first element.
-  core::Binding binding() const;
+  // Binds all memory that the elements span, with the offset at the first element.
+  void fill(core::Binding& empty) const;
 
   // As its library names it.
   std::string dtypeName(py::handle object) const;

@@ -17,6 +17,7 @@
 #include "core/text.h"
 #include "python/argument.h"
 #include "python/array.h"
+#include "python/reused_bindings.h"
 
 namespace anymetal::python {
 namespace {
@@ -179,7 +180,7 @@ class Arrays {
   };
 };
 
-// One fn(...). All that a usual call needs is on the stack.
+// One fn(...). A usual call allocates nothing.
 class Call {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): small_ is written before it is read
@@ -217,7 +218,7 @@ class Call {
     }
     const Binding* errors = given(errorIndex_) ? &bindErrorBuffer() : nullptr;
     if (given(options_.threadgroupMemory)) {
-      sizeThreadgroups(function_, bindings_, options_.threadgroupMemory);
+      sizeThreadgroups(function_, bindings_.all(), options_.threadgroupMemory);
     }
     if (!firstElements_ && !given(options_.threads) && !given(options_.groups)) {
       // With no array at all, a missing argument is the likelier mistake. An empty grid finds it.
@@ -279,17 +280,14 @@ class Call {
   }
 
   void bind(unsigned index) {
-    Binding& binding = bindings_.buffers[index];
+    Binding& binding = bindings_.buffer(index);
     const ArgumentRules rules = {false, castList_.empty() ? Cast() : castList_[index]};
-    if (std::optional<Binding> table = convertTable(function_, index, objects_[index], rules)) {
-      binding = std::move(*table);
-      return;
-    }
+    if (convertTable(function_, index, objects_[index], rules, binding)) return;
     Array& array = arrays_.add();
     std::string value;
     binding.kind = convertArgument(function_, index, objects_[index], rules, array, value);
     if (binding.kind == Binding::Kind::kArray) {
-      binding = array.binding();
+      array.fill(binding);
       if (!firstElements_) firstElements_ = array.elements;
     } else if (binding.kind == Binding::Kind::kValue) {
       place(binding, value);
@@ -309,7 +307,7 @@ class Call {
 
   void check(unsigned index) {
     if (const Parameter* parameter = function_.parameterAt(index)) {
-      core::checkBinding(kernel_, *parameter, bindings_.buffers[index], function_.strict());
+      core::checkBinding(kernel_, *parameter, bindings_.buffer(index), function_.strict());
     }
   }
 
@@ -317,19 +315,18 @@ class Call {
     const unsigned index = indexOf(kernel_, errorIndex_, false);
     if (given(objects_[index])) refuseTwice(index);
     const auto isOnCuda = [](const Binding& binding) { return binding.memory.stream != nullptr; };
-    const Binding* first = bindings_.buffers.data();
-    bindings_.buffers[index] =
-        std::any_of(first, first + end_, isOnCuda) && !function_.isSanitized()
-            ? core::devicesErrorBuffer()
-            : core::makeErrorBuffer();
+    const Binding* first = bindings_.all().buffers.data();
+    bindings_.buffer(index) = std::any_of(first, first + end_, isOnCuda) && !function_.isSanitized()
+                                  ? core::devicesErrorBuffer()
+                                  : core::makeErrorBuffer();
     check(index);
-    return bindings_.buffers[index];
+    return bindings_.buffer(index);
   }
 
   void launch(const core::GridRequest& request) {
-    waitForFrameworks(kernel_, bindings_);
+    waitForFrameworks(kernel_, bindings_.all());
     const WithoutGil released;
-    core::Backend& backend = function_.dispatch(bindings_, request);
+    core::Backend& backend = function_.dispatch(bindings_.all(), request);
     backend.commit({});
     backend.wait();
   }
@@ -346,7 +343,7 @@ class Call {
   unsigned end_ = 0;
   std::optional<uint64_t> firstElements_;
   Arrays arrays_;
-  core::Bindings bindings_;
+  ReusedBindings bindings_;
 };
 
 }  // namespace
@@ -366,18 +363,16 @@ void setArgument(const std::shared_ptr<core::Function>& function, py::handle ind
   const uint64_t skipped = sizeOf(kernel, offset, "offset");
   resolveIndices(*function);
 
-  if (skipped == 0) {
-    if (std::optional<Binding> table = convertTable(*function, slot, object, {true, {}})) {
-      block.bind(function, slot, std::move(*table));
-      return;
-    }
+  Binding binding;
+  if (skipped == 0 && convertTable(*function, slot, object, {true, {}}, binding)) {
+    block.bind(function, slot, std::move(binding));
+    return;
   }
   const std::shared_ptr<Array> array = makeSharedArray();
   std::string value;
-  Binding binding;
   binding.kind = convertArgument(*function, slot, object, {true, {}}, *array, value);
   if (binding.kind == Binding::Kind::kArray) {
-    binding = array->binding();
+    array->fill(binding);
     binding.memory.owner = array;
     core::advance(kernel, slot, binding, skipped);
   } else if (skipped > 0) {

@@ -29,6 +29,15 @@ template <typename T>
 inline constexpr bool kIsBound = kIsAmong<T, core::Checks, core::Library, core::LibraryBytes,
                                           core::Profile, core::Source, Function, Replay, Strided>;
 
+// For a slot of T's own type, where `self` is known to be one. It is quicker than a cast.
+template <typename T>
+T& selfOf(PyObject* self) {
+  const auto* instance = reinterpret_cast<pybind11::detail::instance*>(self);
+  const bool isPlain = instance->simple_layout && instance->simple_holder_constructed;
+  return isPlain ? *static_cast<T*>(instance->simple_value_holder[0])
+                 : pybind11::handle(self).cast<T&>();
+}
+
 }  // namespace anymetal::python
 
 template <typename T>

@@ -74,7 +74,7 @@ void translate(std::exception_ptr thrown) {
 PyObject* callSlot(PyObject* self, PyObject* arguments, PyObject* keywords) {
   try {
     try {
-      call(*py::handle(self).cast<Function&>().core, arguments, keywords);
+      call(*selfOf<Function>(self).core, arguments, keywords);
       Py_RETURN_NONE;
     } catch (const Error&) {
       translate(std::current_exception());

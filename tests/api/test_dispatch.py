@@ -150,3 +150,24 @@ def test_threadgroup_memory_has_one_limit_for_both_kinds(lib):
         lib.tiles(out, threadgroup_memory={0: 32})
     with pytest.raises(TypeError, match=r"index 1 is extra"):
         lib.tiles(out, threadgroup_memory={0: 32, 1: 32, 2: 32})
+
+
+def test_a_call_sees_nothing_of_the_one_before_or_of_one_inside_it(build):
+    k = build("""kernel void k(device int* out, constant int& n, threadgroup int* room) {
+      room[0] = n;
+      out[0] = room[0];
+    }""").k
+    first, second = np.zeros(1, np.int32), np.zeros(1, np.int32)
+
+    class Calling:
+        def __index__(self):
+            k(second, 5, threadgroup_memory=16)
+            return 7
+
+    k(first, Calling(), threadgroup_memory=16)
+    assert (first[0], second[0]) == (7, 5)
+    for _ in range(2):  # after a call that ran, and after one that was refused
+        with pytest.raises(TypeError, match=r"'n'.* is missing"):
+            k(first, threadgroup_memory=16)
+        with pytest.raises(TypeError, match=r"'room'.* is missing"):
+            k(first, 1)

@@ -156,3 +156,14 @@ def test_a_cast_cannot_contradict_the_declared_type(seen):
         seen("float", 2, arg_casts={1: "int32"})
     with pytest.raises(ValueError, match="fp16"):
         seen("float", 2, arg_casts="fp17")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("half", np.float16(-0.1)), ("float", np.float32(1e-45)), ("ulong", np.uint64(2**64 - 1))],
+)
+def test_a_numpy_scalar_of_the_declared_type_arrives_bit_for_bit(build, name, value):
+    k = build(f"kernel void k(device {name}* out, constant {name}& x) {{ *out = x; }}").k
+    out = np.zeros(1, value.dtype)
+    k(out, value)
+    assert out.tobytes() == value.tobytes()
