@@ -16,6 +16,7 @@ import torch
 
 from ..._errors import CompileError
 from ..._install import get_cmake_dir
+from .inputs import without_guards
 from .text import cmake_argument, cpp_string
 from .weights import Weights
 from .wrapper import Program
@@ -60,9 +61,8 @@ class Folder:
 
     def write(self, program: Program, targets: list[str]) -> None:
         name, weights = self._name, Weights(program.weights)
-        # Weights of another export fit if only their values differ, or the checks on its inputs,
-        # which change when a program is saved and loaded.
-        steps = [line for line in program.forward.splitlines() if "run.require(" not in line]
+        # Weights of another export fit if only their values differ, or the checks on its inputs.
+        steps = without_guards(program.forward)
         code = "\n".join([*_sources(name, program).values(), *steps, *weights.statements])
         fingerprint = f"anymetal weights {hashlib.sha256(code.encode()).hexdigest()[:46]}\n"
 

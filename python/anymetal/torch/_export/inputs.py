@@ -14,6 +14,13 @@ import torch
 from .._private import cexpr, ir
 from .text import cpp_device, cpp_dtype, cpp_list, cpp_string, plain_name
 
+_GUARD = "run.require"
+
+
+def without_guards(code: str) -> list[str]:
+    """Its lines, less the conditions on sizes. Those change when a program is saved and loaded."""
+    return [line for line in code.splitlines() if not line.lstrip().startswith(f"{_GUARD}(")]
+
 
 class Inputs:
     def __init__(self, graph: Any, names: list[str]) -> None:
@@ -40,7 +47,7 @@ class Inputs:
         for position, (_, (_, tensor)) in enumerate(self._inputs):
             yield f"run.checkSizes({position}, {_numbers(tensor.get_size())});"
         for condition, text in dict(self._conditions()).items():
-            yield f"run.require({condition}, {cpp_string(text)});"
+            yield f"{_GUARD}({condition}, {cpp_string(text)});"
         for position, (_, (variable, tensor)) in enumerate(self._inputs):
             layout = f"{_numbers(tensor.get_size())}, {_numbers(tensor.get_stride())}"
             written = str(variable in self._graph.mutated_inputs).lower()
