@@ -21,6 +21,14 @@ sys.path.append(str(Path(__file__).parents[1]))
 # The ggml file with the most text, and the one that instantiates the most code.
 LARGEST = ("mul_mv", "fa_vec_f16")
 SAMPLE = 30  # units, from each of which one kernel is lowered
+# Among the largest of their packages, which a sample would miss. By unit.
+HARDEST = {
+    "fa_vec_q5_0": "kernel_flash_attn_ext_vec_q5_0_dk576_dv512_q4_ne2",
+    "fa_vec_q5_1": "kernel_flash_attn_ext_vec_q5_1_dk576_dv512_q2_ne4",
+    "PrefillAttention": "prefill_attention_bfloat16_bq16_bk8_bd256_wm2_wn1_hm1_dc0_maskbool_",
+    "15000": "steel_gemm_fused_tn_complex64_complex64_bm64_bn64_bk16_wm1_wn2",
+    "16000": "steel_segmented_mm_tn_bfloat16_bfloat16_bm64_bn64_bk16_wm1_wn2",
+}
 
 
 def front_end(unit: str) -> dict[str, float]:
@@ -43,13 +51,14 @@ def front_end(unit: str) -> dict[str, float]:
     }
 
 
-def lowering() -> dict[str, float]:
-    from tests.corpus.units import SOURCE_UNITS
+def lowering(which: str) -> dict[str, float]:
+    from tests.corpus.units import SOURCE_UNITS, UNITS
 
     rng, times = random.Random(0), {}
-    for unit in rng.sample(SOURCE_UNITS, SAMPLE):
+    hardest = [unit for unit in UNITS if unit.name in HARDEST]
+    for unit in hardest if which == "hardest" else rng.sample(SOURCE_UNITS, SAMPLE):
         library, constants = unit.open("cpu")
-        name = rng.choice(library.function_names)
+        name = HARDEST[unit.name] if which == "hardest" else rng.choice(library.function_names)
         began = time.perf_counter()
         library.get_kernel_function(name, constants(name)).compile("cpu")
         times[f"{unit}, `{name}`"] = time.perf_counter() - began
@@ -95,10 +104,12 @@ def compiling() -> list[Target]:
         row([f"Front end, ggml's `{unit}.metal`", figure(run["seconds"]), str(run["bytes"] >> 20)])
     seconds, peak = (max(run[key] for run in runs.values()) for key in ("seconds", "bytes"))
 
-    times = probe("lowering")
-    median, worst = statistics.median(times.values()), max(times, key=times.__getitem__)
-    row([f"Lowering, median of {len(times)} kernels", figure(median), ""])
-    row([f"Lowering, slowest of them ({worst})", figure(times[worst]), ""])
+    sample = probe("lowering", "sample")
+    times = sample | probe("lowering", "hardest")
+    median, worst = statistics.median(sample.values()), max(times, key=times.__getitem__)
+    row([f"Lowering, median of {len(sample)} kernels", figure(median), ""])
+    slowest = f"Lowering, slowest of those and {len(HARDEST)} large ones ({worst})"
+    row([slowest, figure(times[worst]), ""])
     opened = probe("opening")
     title, megabytes = "Opening `mlx.metallib` and running one kernel", int(opened["bytes"]) >> 20
     row([title, figure(opened["seconds"]), str(megabytes)])
@@ -116,7 +127,7 @@ def compiling() -> list[Target]:
             seconds < 10 and peak < 1 << 30,
         ),
         Target(
-            f"Lowering one kernel, in a sample of {len(times)}",
+            "Lowering one kernel",
             "median under 1 s, none over 20 s",
             f"median {figure(median)} s, slowest {figure(times[worst])} s",
             median < 1 and times[worst] < 20,
