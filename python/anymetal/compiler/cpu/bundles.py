@@ -67,7 +67,8 @@ def find_bundles(block: Block, varying: set[Value]) -> dict[Instr, Bundle]:
     bundles = [
         bundle for group in groups if len(group) > 1 for bundle in _cut(group, order, varying)
     ]
-    _hoist(block, {bundle.place: bundle for bundle in bundles if bundle.place.op == "load"})
+    if loads := {bundle.place: bundle for bundle in bundles if bundle.place.op == "load"}:
+        _hoist(block, loads, order)
     return {member: bundle for bundle in bundles for _, member in bundle.members}
 
 
@@ -140,9 +141,8 @@ def _one_index_counts(run: list[_Member]) -> bool:
     return sum(len(set(column)) > 1 for column in zip(*rows, strict=True)) == 1
 
 
-def _hoist(block: Block, loads: dict[Instr, Bundle]) -> None:
+def _hoist(block: Block, loads: dict[Instr, Bundle], order: dict[Instr, int]) -> None:
     """Before each of these places, compute the addresses of all its members."""
-    position = {instr: i for i, instr in enumerate(block.instrs)}
     later, placed = set(block.instrs), []
 
     def place(instr: Instr) -> None:
@@ -155,7 +155,7 @@ def _hoist(block: Block, loads: dict[Instr, Bundle]) -> None:
             if isinstance(value, Instr) and value in later and value not in needed:
                 needed.add(value)
                 work += value.args
-        for operand in sorted(needed, key=position.__getitem__):
+        for operand in sorted(needed, key=order.__getitem__):
             place(operand)
         later.remove(instr)
         placed.append(instr)
