@@ -5,11 +5,17 @@ from __future__ import annotations
 from typing import Literal, NamedTuple, TypedDict
 
 
-class Options(TypedDict):
+class _EveryOptions(TypedDict):
     defines: dict[str, str]
     include_dirs: list[str]
     fast_math: bool
     language_version: int  # as __METAL_VERSION__ spells it: 320 is Metal 3.2
+
+
+class Options(_EveryOptions, total=False):
+    # The source is from a capture or a metallib that version 0.1 wrote, whose front end took more
+    # than Apple's. What only Apple refuses is then a warning.
+    stored: bool
 
 
 class _EveryType(TypedDict):
@@ -79,7 +85,8 @@ class Library(NamedTuple):
     ir: str
     included: dict[str, str]  # path -> SHA-256 of each file read, our own headers aside
     absent: list[str]  # paths that would change the result if a file appeared there
-    warnings: str
+    warnings: str  # as a compiler prints them
+    remarks: str = ""  # further warnings, which only `anymetal check` prints
 
 
 class Facts(TypedDict):
