@@ -4,11 +4,13 @@
 #include <atomic>
 #include <charconv>
 #include <optional>
+#include <utility>
 
 #include "backends/cpu/backend.h"
 #include "backends/cuda/backend.h"
 #include "backends/metal/backend.h"
 #include "core/backend.h"
+#include "core/compiler_install.h"
 #include "core/fork.h"
 #include "core/text.h"
 
@@ -54,10 +56,11 @@ const std::vector<Backend*>& backends() { return started().load(std::memory_orde
 std::vector<std::string> backendNames() {
   const Started* first = started();
   while (first->older) first = first->older;
-  std::vector<std::string> names = cuda::deviceNames();
-  for (auto backend = first->all.rbegin(); backend != first->all.rend(); ++backend) {
-    names.insert(names.begin(), (*backend)->name());
-  }
+  std::vector<std::string> names = {first->all.front()->name()};
+  // With no compiler the CPU runs only precompiled code, so it is no alternative to a Mac's GPU.
+  if (first->all.front() != &cpu::backend() && hasCompiler())
+    names.push_back(cpu::backend().name());
+  for (std::string& name : cuda::deviceNames()) names.push_back(std::move(name));
   return names;
 }
 

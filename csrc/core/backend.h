@@ -164,7 +164,7 @@ class ANYMETAL_EXPORT Backend {
 // of them that have been asked for. The first is the one for host memory.
 ANYMETAL_EXPORT const std::vector<Backend*>& backends();
 
-// The names of all that this machine has. It initialises NVIDIA's driver, if there is one.
+// The names that devices() gives. It initialises NVIDIA's driver, if there is one.
 std::vector<std::string> backendNames();
 
 // Starts it. Throws Error if there is no such GPU here.

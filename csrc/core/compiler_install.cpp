@@ -1,5 +1,6 @@
 #include "core/compiler_install.h"
 
+#include <anymetal/error.h>
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include "core/cache.h"
 #include "core/fork.h"
 #include "core/hash.h"
+#include "core/program.h"
 #include "core/system.h"
 #include "core/text.h"
 #include "core/wire.h"
@@ -170,6 +172,25 @@ std::string CompilerInstall::version() const {
   std::string digest = sha256(wire::Value::texts(lines).encode());
   const BriefLock lock;
   return known().versions.emplace(package, std::move(digest)).first->second;
+}
+
+bool hasCompiler() {
+  const std::optional<Interpreter> running = interpreter();
+  const std::vector<std::string> command = findCommand(running);
+  if (!isProgram(command[0]) && onPath(command[0]).empty()) return false;
+  const std::string zig = environmentVariable("ANYMETAL_ZIG");
+  if (!zig.empty()) return isProgram(zig);
+  if (running && environmentVariable("ANYMETAL_COMPILER").empty()) {
+    return std::any_of(running->searchPath.begin(), running->searchPath.end(),
+                       [](const std::string& folder) { return exists(folder + "/ziglang"); });
+  }
+  // Only that other Python knows which packages it has.
+  try {
+    const Program empty(Source::fromText("", {}));
+    return true;
+  } catch (const CompileError&) {
+    return false;
+  }
 }
 
 std::string headerEnvironment() {

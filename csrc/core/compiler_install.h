@@ -30,6 +30,9 @@ struct CompilerInstall {
   std::string version() const;
 };
 
+// Whether our compiler is installed together with its clang, which on a Mac is an extra.
+bool hasCompiler();
+
 // Tells apart Python environments in which the front end would find different torch headers.
 std::string headerEnvironment();
 

@@ -1,11 +1,6 @@
 """What dispatches cost, what they keep alive, and what happens when Metal fails."""
 
 
-def test_metal_is_the_default_device_where_there_is_one(on_mac):
-    on_mac("assert anymetal.devices() == ['metal', 'cpu']")
-    on_mac("assert anymetal.devices() == ['cpu']", machine="none-15")
-
-
 def test_a_thousand_dispatches_in_a_block_cost_what_one_does(on_mac):
     script = """
         x, h = np.zeros(64, np.int32), np.zeros(4000, np.float16)

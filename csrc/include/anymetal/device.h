@@ -7,7 +7,8 @@
 
 namespace anymetal {
 
-// The names of the devices that can run kernels here, the default one first.
+// The names of the devices that can run kernels here, the default one first. Beside a Mac's GPU,
+// "cpu" is listed only if its compiler is installed; precompiled code runs there even if it is not.
 ANYMETAL_EXPORT std::vector<std::string> devices();
 
 // Waits for every command block that has ended. Throws KernelError if one of their kernels failed.
