@@ -67,8 +67,12 @@ inline void add(device T* address, T value, width<8>) {
 }
 
 inline void add(device float* address, float value, width<4>) {
+#if __METAL_VERSION__ >= 300
   metal::atomic_fetch_add_explicit(reinterpret_cast<device metal::atomic_float*>(address), value,
                                    metal::memory_order_relaxed);
+#else
+  update_in_word<uint>(plus(), address, value);
+#endif
 }
 
 inline void add(device bool* address, bool value, width<1>) {

@@ -11,16 +11,19 @@ struct traits {
   using compute = T;
   using accumulator = metal::conditional_t<(T(-1) > T(1)), ulong, long>;  // bool counts as signed
 };
-struct float_traits {
-  using compute = float;
-  using accumulator = float;
-};
-template <>
-struct traits<float> : float_traits {};
-template <>
-struct traits<half> : float_traits {};
-template <>
-struct traits<bfloat> : float_traits {};
+
+#define ANYMETAL_DETAIL_FLOAT_TRAITS(T) \
+  template <>                           \
+  struct traits<T> {                    \
+    using compute = float;              \
+    using accumulator = float;          \
+  };
+ANYMETAL_DETAIL_FLOAT_TRAITS(float)
+ANYMETAL_DETAIL_FLOAT_TRAITS(half)
+#if __METAL_VERSION__ >= 310
+ANYMETAL_DETAIL_FLOAT_TRAITS(bfloat)
+#endif
+#undef ANYMETAL_DETAIL_FLOAT_TRAITS
 
 // A parameter of this type converts its argument, and takes no part in deducing T.
 template <typename T>
@@ -40,10 +43,15 @@ using accumulator_t = typename detail::traits<T>::accumulator;
 
 // Each list expands to X(type, dtype, ...) for its types. `dtype` is the name that NumPy uses.
 // clang-format off
+#if __METAL_VERSION__ >= 310
+#define ANYMETAL_DETAIL_BFLOAT_TYPE(X, ...) X(bfloat, bfloat16, __VA_ARGS__)
+#else
+#define ANYMETAL_DETAIL_BFLOAT_TYPE(X, ...)
+#endif
 #define ANYMETAL_FLOAT_TYPES(X, ...) \
   X(float, float32, __VA_ARGS__)     \
   X(half, float16, __VA_ARGS__)      \
-  X(bfloat, bfloat16, __VA_ARGS__)
+  ANYMETAL_DETAIL_BFLOAT_TYPE(X, __VA_ARGS__)
 #define ANYMETAL_SIGNED_TYPES(X, ...) \
   X(char, int8, __VA_ARGS__)          \
   X(short, int16, __VA_ARGS__)        \

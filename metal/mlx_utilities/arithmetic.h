@@ -25,7 +25,9 @@ inline float log1p(float x) {
   return x - s * (x - tail);
 }
 
+#if __METAL_VERSION__ >= 310
 inline bfloat log1p(bfloat x) { return bfloat(log1p(float(x))); }
+#endif
 
 inline complex64_t log1p(complex64_t z) {
   const float shifted = 1.0f + z.real;
@@ -53,7 +55,9 @@ struct caster<bool> {
     return bool(value);
   }
   static bool cast(float value) { return as_type<uint>(value) << 1 != 0; }
+#if __METAL_VERSION__ >= 310
   static bool cast(bfloat value) { return ushort(as_type<ushort>(value) << 1) != 0; }
+#endif
   static bool cast(complex64_t z) { return cast(z.real) || cast(z.imag); }
 };
 

@@ -16,8 +16,13 @@ constexpr constant bool is_complex_v<complex_t<T>> = true;
 
 namespace anymetal_mlx {
 
+#if __METAL_VERSION__ >= 310
 template <typename T>
 using if_real = enable_if_t<is_arithmetic<T>::value || is_same<T, bfloat>::value, int>;
+#else
+template <typename T>
+using if_real = enable_if_t<is_arithmetic<T>::value, int>;
+#endif
 
 }  // namespace anymetal_mlx
 
