@@ -46,10 +46,13 @@ print("old" if sys.version_info < (3, 10) else "ready" if importlib.util.find_sp
 endfunction()
 
 function(anymetal_add_metallib name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;INCLUDE_DIRS;DEFINES;TARGETS;FAST_MATH")
-  if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LANGUAGE_VERSION"
+    "SOURCES;INCLUDE_DIRS;DEFINES;TARGETS;FAST_MATH")
+  if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES
+      OR "LANGUAGE_VERSION" IN_LIST arg_KEYWORDS_MISSING_VALUES)
     message(FATAL_ERROR "usage: anymetal_add_metallib(<name> SOURCES <file>... [INCLUDE_DIRS <dir>...] "
-      "[DEFINES <name>[=<value>]...] [TARGETS <target>...] [FAST_MATH])")
+      "[DEFINES <name>[=<value>]...] [TARGETS <target>...] [FAST_MATH] "
+      "[LANGUAGE_VERSION <version>])")
   endif()
   list(LENGTH arg_FAST_MATH count)
   if(count GREATER 1 OR arg_FAST_MATH MATCHES "[./]")
@@ -62,7 +65,8 @@ function(anymetal_add_metallib name)
 
   # The arguments go through a file, one a line, so that no shell or build tool reads them.
   set(lines "--output=${output}\n--depfile=${private}.d\n")
-  foreach(text IN LISTS name arg_SOURCES arg_INCLUDE_DIRS arg_DEFINES arg_TARGETS)
+  foreach(text IN LISTS name arg_SOURCES arg_INCLUDE_DIRS arg_DEFINES arg_TARGETS
+      arg_LANGUAGE_VERSION)
     if(text MATCHES "[\r\n]")
       message(FATAL_ERROR "a name, path or definition is one line, got '${text}'")
     endif()
@@ -81,6 +85,9 @@ function(anymetal_add_metallib name)
   endforeach()
   if(arg_FAST_MATH OR "FAST_MATH" IN_LIST arg_KEYWORDS_MISSING_VALUES)
     string(APPEND lines "--fast-math\n")
+  endif()
+  if(DEFINED arg_LANGUAGE_VERSION)
+    string(APPEND lines "--language-version=${arg_LANGUAGE_VERSION}\n")
   endif()
   if(APPLE)
     set(arg_TARGETS metal)

@@ -20,6 +20,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error::anymetal.CompileWarning")
     # Tests that name no device are about the CPU, also on a machine with a GPU.
     os.environ["ANYMETAL_DEVICE"] = "cpu"
     if (device := config.getoption("device")) not in (None, *anymetal.devices()):

@@ -9,6 +9,7 @@
 #include "core/function.h"
 #include "core/library.h"
 #include "core/text.h"
+#include "core/warning.h"
 
 namespace anymetal {
 namespace {
@@ -200,7 +201,9 @@ void MetalShaderFunction::dispatchThreadgroups(GridSize groups, GridSize groupSi
 }
 
 MetalShaderLibrary::MetalShaderLibrary(std::shared_ptr<core::Library> library)
-    : library_(std::move(library)) {}
+    : library_(std::move(library)) {
+  for (const Warning& warning : library_->warnings()) core::warn(warning);
+}
 
 MetalShaderLibrary::~MetalShaderLibrary() = default;
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/command_block.h"
+#include "core/options.h"
 #include "core/text.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -139,6 +140,17 @@ GridSize gridOf(anymetal_size size) { return {size.x, size.y, size.z}; }
 
 const char* anymetal_last_error() { return lastError.c_str(); }
 
+anymetal_status anymetal_set_warning_handler(anymetal_warning_handler handler, void* context) {
+  const auto adapted = [handler, context](const Warning& warning) {
+    const CompileError::Location& where = warning.location;
+    const anymetal_warning plain{static_cast<anymetal_warning_kind>(warning.kind),
+                                 warning.text.c_str(), where.file.c_str(), where.line,
+                                 where.column};
+    handler(&plain, context);
+  };
+  return guarded([&] { setWarningHandler(handler ? WarningHandler(adapted) : nullptr); });
+}
+
 anymetal_status anymetal_device_count(size_t* count) {
   return give(count, [] { return deviceNames().size(); });
 }
@@ -171,7 +183,10 @@ anymetal_status anymetal_options_set_fast_math(anymetal_options* options, int on
 }
 
 anymetal_status anymetal_options_set_language_version(anymetal_options* options, unsigned version) {
-  return guarded([&] { edit(options).languageVersion = version; });
+  return guarded([&] {
+    core::checkLanguageVersion(version);
+    edit(options).languageVersion = version;
+  });
 }
 
 void anymetal_options_release(anymetal_options* options) { delete options; }

@@ -71,13 +71,17 @@ Value libraryRecord(const Library& library, CaptureFile& file) {
     files = includedFiles(*program, file);
     for (const auto& [name, value] : options.defines) defines.set(name, value);
   }
-  return Value::dict({{"name", source->name},
-                      {"text", file.store(program ? source->text : library.native()->text())},
-                      {"files", files},
-                      {"include_dirs", Value::texts(foldersOf(*source, files))},
-                      {"defines", defines},
-                      {"fast_math", int64_t{options.fastMath}},
-                      {"language_version", int64_t{options.languageVersion}}});
+  Value record =
+      Value::dict({{"name", source->name},
+                   {"text", file.store(program ? source->text : library.native()->text())},
+                   {"files", files},
+                   {"include_dirs", Value::texts(foldersOf(*source, files))},
+                   {"defines", defines},
+                   {"fast_math", int64_t{options.fastMath}},
+                   {"language_version", int64_t{options.languageVersion}}});
+  // Source without this mark is taken for that of version 0.1.
+  if (!source->stored) record.set(std::string("strict"), int64_t{1});
+  return record;
 }
 
 Value extentRecord(const Extent& extent) {

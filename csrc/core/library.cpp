@@ -2,6 +2,8 @@
 
 #include <anymetal/error.h>
 
+#include "core/compiler_install.h"
+#include "core/diagnostics.h"
 #include "core/fork.h"
 #include "core/system.h"
 #include "core/text.h"
@@ -25,7 +27,13 @@ Library::Library(Source source, Checks checks)
     : device_(chosenDevice(source.options.device)), checks_(withEnvironment(checks)) {
   if (checks_.sanitize) device_ = &backendNamed("cpu");
   Backend* first = device_ ? device_ : backends().front();
-  native_ = first->compile(source);
+  try {
+    native_ = first->compile(source);
+  } catch (const CompileError&) {
+    // Our front end still takes all that it took when the source was stored.
+    if (!source.stored || device_ || !hasCompiler()) throw;
+    device_ = &backendNamed("cpu");
+  }
   if (native_) {
     device_ = first;
     nativeSource_ = std::move(source);
@@ -90,7 +98,8 @@ void Library::compileUnits() {
   options.device = namedDevice_;
   options.includeDirs = {"/"};  // its includes are in place, so no folder is its own
   for (const Metallib::Unit& unit : metallib_->units()) {
-    units_.push_back(std::make_shared<Library>(Source{unit.text, unit.name, options}, checks_));
+    Source source{unit.text, unit.name, options, !metallib_->isStrict()};
+    units_.push_back(std::make_shared<Library>(std::move(source), checks_));
   }
 }
 
@@ -121,11 +130,15 @@ const Source* Library::source() const {
   return nativeSource_ ? &*nativeSource_ : nullptr;
 }
 
-const std::string& Library::warnings() const {
-  static const auto* none = new std::string;
+std::string Library::messages() const {
   if (program_) return program_->warnings();
-  return native_ ? native_->warnings() : *none;
+  if (native_) return native_->warnings();
+  std::string all;
+  for (const std::shared_ptr<Library>& unit : units_) all += unit->messages() + "\n";
+  return all;
 }
+
+std::vector<Warning> Library::warnings() const { return readWarnings(messages()); }
 
 Library::Origin Library::require(const std::string& kernel) const {
   const auto found = kernels_.find(kernel);

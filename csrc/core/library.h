@@ -2,6 +2,7 @@
 #pragma once
 
 #include <anymetal/export.h>
+#include <anymetal/warning.h>
 
 #include <map>
 #include <memory>
@@ -39,7 +40,7 @@ class ANYMETAL_EXPORT Library : public std::enable_shared_from_this<Library> {
   const Source* source() const;  // null if it was not made from one
   const LibraryBytes* bytes() const { return bytes_ ? &*bytes_ : nullptr; }  // likewise
   const std::string& namedDevice() const { return namedDevice_; }            // that came with those
-  const std::string& warnings() const;
+  std::vector<Warning> warnings() const;  // from compiling its source, one for each line
   Checks checks() const { return checks_; }
   Backend* device() const { return device_; }  // null if the arrays decide
 
@@ -62,6 +63,7 @@ class ANYMETAL_EXPORT Library : public std::enable_shared_from_this<Library> {
   void loadApples(const LibraryBytes& bytes);
   void compileUnits();
   void listKernels();
+  std::string messages() const;
   Origin require(const std::string& kernel) const;
   const std::vector<Constant>& constantsOf(const std::string& kernel) const;
   std::vector<const Constant*> allConstants() const;

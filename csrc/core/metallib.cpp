@@ -50,6 +50,7 @@ void Metallib::readUnits(const Value& directory) {
     if (text->size() < sizeof settings) throw Malformed("its source is cut short");
     std::memcpy(settings.data(), text->data(), sizeof settings);
     holdsSource_ = true;
+    isStrict_ = directory.find("strict") != nullptr;
     options_.fastMath = settings[0] != 0;
     options_.languageVersion = settings[1];
   }

@@ -45,6 +45,7 @@ class Metallib {
   // If so, it has no kernels of its own, and its units are to be compiled with these options.
   bool holdsSource() const { return holdsSource_; }
   const CompileOptions& options() const { return options_; }
+  bool isStrict() const { return isStrict_; }  // if not, its source counts as `stored`
 
   std::vector<std::string> kernelNames() const;
   bool hasKernel(std::string_view name) const { return byName_.count(name) != 0; }
@@ -77,6 +78,7 @@ class Metallib {
 
   Container container_;
   bool holdsSource_ = false;
+  bool isStrict_ = false;
   CompileOptions options_;
   std::vector<Unit> units_;
   std::vector<Entry> entries_;

@@ -3,12 +3,18 @@
 #include <anymetal/error.h>
 
 #include <algorithm>
+#include <array>
+#include <string>
 #include <string_view>
 
 #include "core/text.h"
 
 namespace anymetal::core {
 namespace {
+
+// python/anymetal/compiler/versions.py has them too, as `anymetal compile` runs without the core.
+constexpr std::array<unsigned, 10> kLanguageVersions = {200, 210, 220, 230, 240,
+                                                        300, 310, 320, 400, 410};
 
 bool isDigit(char character) { return character >= '0' && character <= '9'; }
 
@@ -54,7 +60,19 @@ bool goesOn(std::string_view value) {
 
 }  // namespace
 
+void checkLanguageVersion(unsigned version) {
+  if (version == 0) return;
+  std::string known;
+  for (const unsigned each : kLanguageVersions) {
+    if (version == each) return;
+    known += concat(each, ", ");
+  }
+  throw ArgumentError(concat("the language version is one of ", known, "or 0 for the default (320 ",
+                             "is Metal 3.2), got ", version));
+}
+
 void checkOptions(const CompileOptions& options) {
+  checkLanguageVersion(options.languageVersion);
   for (const auto& [name, value] : options.defines) {
     if (!isMacro(name)) {
       throw ArgumentError(

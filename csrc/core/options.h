@@ -6,7 +6,8 @@
 
 namespace anymetal::core {
 
-// Throws ArgumentError for a define or a folder that would not.
+// Throws ArgumentError for a define or a folder that would not, and for an unknown version.
 void checkOptions(const CompileOptions& options);
+void checkLanguageVersion(unsigned version);
 
 }  // namespace anymetal::core

@@ -84,7 +84,7 @@ bool mayIncludeOwnFiles(const Source& source) {
   return false;
 }
 
-Value optionsRecord(const CompileOptions& options) {
+Value optionsRecord(const CompileOptions& options, bool stored) {
   const unsigned version =
       options.languageVersion ? options.languageVersion : kDefaultLanguageVersion;
   Value defines = Value::dict();
@@ -92,13 +92,15 @@ Value optionsRecord(const CompileOptions& options) {
   return Value::dict({{"defines", defines},
                       {"include_dirs", Value::texts(options.includeDirs)},
                       {"fast_math", int64_t{options.fastMath}},
-                      {"language_version", int64_t{version}}});
+                      {"language_version", int64_t{version}},
+                      {"stored", int64_t{stored}}});
 }
 
 std::string digestOf(const Source& source) {
   CompileOptions options = source.options;
   if (source.name == kTextName && !mayIncludeOwnFiles(source)) options.includeDirs.at(0).clear();
-  return keyOf({source.text, source.name, optionsRecord(options).encode(), headerEnvironment()});
+  return keyOf({source.text, source.name, optionsRecord(options, source.stored).encode(),
+                headerEnvironment()});
 }
 
 // Whether the front end would read the same files again.
@@ -183,6 +185,7 @@ void Program::load(const std::string& digest) {
     encodedReflection_ = (*record)["reflection"].encode();
     reflection_ = readReflection((*record)["reflection"]);
     warnings_ = (*record)["warnings"].text();
+    remarks_ = (*record)["remarks"].text();
     ir_.key = keyOf({"library IR", key(), included_, (*record)["absent"].encode()});
     if (ir) {
       ir_.store(std::move(*ir), true);
@@ -201,7 +204,7 @@ Value Program::frontEndRequest() const {
   return Value::dict({{"stage", std::string("frontend")},
                       {"source", Value::bytes(source_.text)},
                       {"name", source_.name},
-                      {"options", optionsRecord(source_.options)}});
+                      {"options", optionsRecord(source_.options, source_.stored)}});
 }
 
 Value Program::libraryRecord() const {

@@ -22,6 +22,9 @@ struct Source {
   std::string text;
   std::string name;        // what diagnostics call it
   CompileOptions options;  // include folders are absolute, and the source's own comes first
+  // It is from a capture or a metallib of version 0.1, whose front end took more than Apple's. What
+  // only Apple refuses is then a warning. This is no option, so that users have only one dialect.
+  bool stored = false;
 
   ANYMETAL_EXPORT static Source fromText(std::string text, CompileOptions options);
   ANYMETAL_EXPORT static Source fromFile(const std::string& path, CompileOptions options);
@@ -71,6 +74,7 @@ class Program {
   const Source& source() const { return source_; }
   const Reflection& reflection() const { return reflection_; }
   const std::string& warnings() const { return warnings_; }
+  const std::string& remarks() const { return remarks_; }    // warnings for `anymetal check` alone
   const std::string& included() const { return included_; }  // a list: path, SHA-256, path, ...
 
   Specialised specialise(const Kernel& kernel, const ConstantValues& constants,
@@ -92,6 +96,7 @@ class Program {
   std::string encodedReflection_;
   Reflection reflection_;
   std::string warnings_;
+  std::string remarks_;
   LazyIr ir_;
 };
 

@@ -145,15 +145,17 @@ py::tuple stateOf(const core::Library& library) {
   py::list folders;
   for (const std::string& folder : options.includeDirs) folders.append(py::bytes(folder));
   return py::make_tuple(py::bytes(source.text), py::bytes(source.name), options.device,
-                        options.defines, folders, options.fastMath, options.languageVersion);
+                        options.defines, folders, options.fastMath, options.languageVersion,
+                        source.stored);
 }
 
 core::Source sourceFromState(const py::tuple& state) {
-  return {state[0].cast<std::string>(),
-          state[1].cast<std::string>(),
-          {state[2].cast<std::string>(), state[3].cast<std::map<std::string, std::string>>(),
-           state[4].cast<std::vector<std::string>>(), state[5].cast<bool>(),
-           state[6].cast<unsigned>()}};
+  return {
+      state[0].cast<std::string>(),
+      state[1].cast<std::string>(),
+      {state[2].cast<std::string>(), state[3].cast<std::map<std::string, std::string>>(),
+       state[4].cast<std::vector<std::string>>(), state[5].cast<bool>(), state[6].cast<unsigned>()},
+      state.size() > 7 && state[7].cast<bool>()};
 }
 
 template <typename... Arguments>
@@ -168,6 +170,22 @@ std::shared_ptr<core::Library> libraryFromState(const py::tuple& state, core::Ch
                          ? builtinBytes()
                          : core::LibraryBytes::fromString(state[0].cast<std::string>()),
                      state[1].cast<std::string>(), checks);
+}
+
+// The arguments of each CompileWarning.
+py::list warningsOf(const core::Library& library) {
+  py::list warnings;
+  for (const Warning& warning : library.warnings()) {
+    const CompileError::Location& where = warning.location;
+    const py::str text = toText(warning.text);
+    if (where.line == 0) {
+      warnings.append(py::make_tuple(text));
+    } else {
+      warnings.append(py::make_tuple(text, toPath(where.file), where.line, where.column,
+                                     toText(where.sourceLine)));
+    }
+  }
+  return warnings;
 }
 
 void defineLibrary(py::module_& module) {
@@ -204,8 +222,10 @@ void defineLibrary(py::module_& module) {
       .def_property_readonly("state", &stateOf)
       .def_property_readonly("checks", &core::Library::checks)
       .def_property_readonly("function_names", &core::Library::functionNames)
-      .def_property_readonly("warnings",
-                             [](const core::Library& self) { return toText(self.warnings()); });
+      .def_property_readonly("warnings", &warningsOf)
+      .def_property_readonly("remarks", [](const core::Library& self) {
+        return toText(self.program() ? self.program()->remarks() : "");
+      });
 }
 
 void defineFunction(py::module_& module) {

@@ -10,7 +10,7 @@ from . import _core
 from . import mlx as mlx  # not in __all__, where it would hide MLX itself
 from ._capture import capture
 from ._core import devices, synchronize
-from ._errors import CompileError, Finding, KernelError, SanitizerError
+from ._errors import CompileError, CompileWarning, Finding, KernelError, SanitizerError
 from ._function import MetalShaderFunction, Parameter, strided
 from ._install import get_cmake_dir, get_include
 from ._library import DynamicMetalShaderLibrary, MetalShaderLibrary, compile_shader
@@ -45,6 +45,7 @@ __version__: str = _core.version
 
 __all__ = [
     "CompileError",
+    "CompileWarning",
     "Dispatch",
     "DynamicMetalShaderLibrary",
     "Finding",

@@ -8,38 +8,34 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import CompileError, MetalShaderLibrary, __version__, _core, compile_shader, devices
+from . import CompileError, __version__, _core, devices
+from ._library import compile_quietly
+from ._options import make_source
 from ._replay import command as replay
+from ._warnings import warnings_of
 from .compiler.metallib import command as metallib
 
 
 def compile_with(
     options: argparse.Namespace, source: str | Path, device: str | None, sanitize: bool
-) -> MetalShaderLibrary:
-    """`options` has those of `add_shader_options`."""
-    defines = [definition.partition("=") for definition in options.defines]
-    return compile_shader(
-        source,
-        device=device,
-        defines={name: value if equals else None for name, equals, value in defines},
-        include_dirs=options.include_dirs,
-        fast_math=options.fast_math,
-        language_version=options.language_version,
-        sanitize=sanitize,
+) -> _core.Library:
+    """`options` has those of `add_shader_options`. The caller shows the warnings."""
+    pairs = [definition.partition("=") for definition in options.defines]
+    defines = {name: value if equals else None for name, equals, value in pairs}
+    prepared = make_source(
+        source, device, defines, options.include_dirs, options.fast_math, options.language_version
     )
-
-
-def print_warnings(library: MetalShaderLibrary) -> None:
-    warnings = library._anymetal_core.warnings.rstrip()
-    if warnings:
-        print(warnings, file=sys.stderr)
+    return compile_quietly(prepared, sanitize=sanitize)
 
 
 def _check(options: argparse.Namespace) -> int:
     status = 0
     for path in options.files:
         try:
-            print_warnings(compile_with(options, path, device=None, sanitize=False))
+            library = compile_with(options, path, device=None, sanitize=False)
+            for warning in warnings_of(library):
+                print(warning, file=sys.stderr)
+            print(library.remarks, end="", file=sys.stderr)
         except CompileError as error:
             print(str(error).rstrip(), file=sys.stderr)
             status = 1

@@ -1,4 +1,4 @@
-"""The errors of our own. A wrong call is a TypeError or a ValueError."""
+"""The errors and warnings of our own. A wrong call is a TypeError or a ValueError."""
 
 from __future__ import annotations
 
@@ -17,6 +17,26 @@ class CompileError(SyntaxError):
     def __str__(self) -> str:
         # SyntaxError would repeat the file and line at the end.
         return str(self.msg)
+
+
+class CompileWarning(UserWarning):
+    """A shader compiled, and the compiler has something to say about one of its lines.
+
+    Its text reads as a compiler prints it. The attributes are those of a CompileError.
+    """
+
+    __module__ = "anymetal"
+
+    def __init__(
+        self,
+        message: str = "",
+        filename: str | None = None,
+        lineno: int | None = None,
+        offset: int | None = None,
+        text: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.filename, self.lineno, self.offset, self.text = filename, lineno, offset, text
 
 
 class KernelError(RuntimeError):

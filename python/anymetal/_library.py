@@ -6,13 +6,16 @@ from . import _core
 from ._function import MetalShaderFunction
 from ._install import announce_interpreter
 from ._options import make_source
+from ._warnings import warn_caller, warnings_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
-    from typing import Any
+    from typing import Any, TypeVar
 
     from ._options import Path, Version
+
+    Kind = TypeVar("Kind", bound="MetalShaderLibrary")
 
 
 class MetalShaderLibrary:
@@ -83,9 +86,17 @@ class DynamicMetalShaderLibrary(MetalShaderLibrary):
         sanitize: bool = False,
     ) -> None:
         prepared = make_source(source, device, defines, include_dirs, fast_math, language_version)
-        announce_interpreter()
-        checks = _core.Checks(bool(check), bool(bounds_check), bool(sanitize))
-        super().__init__(_core.Library(prepared, checks))
+        super().__init__(compile_quietly(prepared, check, bounds_check, sanitize))
+        for warning in warnings_of(self._anymetal_core):
+            warn_caller(warning)
+
+
+def compile_quietly(
+    source: _core.Source, check: bool = True, bounds_check: bool = True, sanitize: bool = False
+) -> _core.Library:
+    """For callers that show the library's warnings in a way of their own."""
+    announce_interpreter()
+    return _core.Library(source, _core.Checks(bool(check), bool(bounds_check), bool(sanitize)))
 
 
 def compile_shader(
@@ -107,13 +118,16 @@ def compile_shader(
         defines: Macros, by name.
         include_dirs: Searched after the file's own folder, or for text the current one.
         fast_math: Trade accuracy for speed, as Metal does by default.
-        language_version: Such as "3.1" or (3, 1). By default 3.2, or 3.1 on the GPU of macOS 14.
+        language_version: Such as "4.1" or (4, 1). By default 3.2, or 3.1 on the GPU of macOS 14.
         check: Refuse calls whose arguments do not suit the kernel's parameters.
         bounds_check: On the CPU, stop a kernel that writes outside the memory it was given.
         sanitize: Run on the CPU, and raise SanitizerError for races and other silent bugs.
 
     Raises:
-        CompileError: The source has an error.
+        CompileError: The source has an error, or something that Apple's compiler refuses.
+
+    Warns:
+        CompileWarning: For each line that the compiler warns about.
     """
     return DynamicMetalShaderLibrary(
         source,
@@ -142,6 +156,11 @@ def _constant_key(key: object) -> str | int:
 def _unpickle(
     kind: type[MetalShaderLibrary], state: tuple[object, ...], checks: _core.Checks
 ) -> MetalShaderLibrary:
+    return around(_core.Library.from_state(state, checks), kind)
+
+
+def around(core: _core.Library, kind: type[Kind]) -> Kind:
+    """A library of that class for one that is compiled already."""
     library = kind.__new__(kind)
-    MetalShaderLibrary.__init__(library, _core.Library.from_state(state, checks))
+    MetalShaderLibrary.__init__(library, core)
     return library

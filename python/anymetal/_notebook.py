@@ -6,10 +6,13 @@ import argparse
 import importlib
 import keyword
 import shlex
+import warnings
 from typing import Any, NoReturn
 
-from . import CompileError, MetalShaderLibrary
-from ._cli import compile_with, print_warnings
+from . import CompileError, DynamicMetalShaderLibrary, MetalShaderLibrary
+from ._cli import compile_with
+from ._library import around
+from ._warnings import warnings_of
 from .compiler.metallib.command import add_shader_options
 
 
@@ -53,10 +56,12 @@ def register(shell: Any) -> None:
             parser.error(f"{options.name!r} cannot be the name of a variable")
         try:
             # The first line of the cell is the magic's own.
-            library = compile_with(options, "\n" + cell, options.device, options.sanitize)
+            core = compile_with(options, "\n" + cell, options.device, options.sanitize)
         except CompileError as error:
             raise error.with_traceback(None) from None  # our own frames tell the user nothing
-        print_warnings(library)
+        for warning in warnings_of(core):  # with no registry, so each run of the cell shows them
+            warnings.warn_explicit(warning, type(warning), "%%metal", warning.lineno or 1)
+        library = around(core, DynamicMetalShaderLibrary)
         if options.name is not None:
             shell.push({options.name: library})
             return None

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     Path = str | os.PathLike[str]
     Version = str | float | tuple[int, int]
 
-# As __METAL_VERSION__ spells them.
-_VERSIONS = (200, 210, 220, 230, 240, 300, 310, 320, 400)
 _DEFAULT_VERSION = 0  # the device chooses
 
 
@@ -82,9 +80,6 @@ def _folders(include_dirs: Iterable[Path] | Path | None) -> list[bytes]:
 def _version(version: Version | None) -> int:
     if version is None:
         return _DEFAULT_VERSION
-    text = ".".join(map(str, version)) if isinstance(version, tuple | list) else str(version)
-    names = {f"{number // 100}.{number // 10 % 10}": number for number in _VERSIONS}
-    for name, number in names.items():
-        if text.removeprefix("metal") in (name, name.removesuffix(".0"), str(number)):
-            return number
-    raise ValueError(f"language_version is one of {', '.join(names)}, got {version!r}")
+    from .compiler.versions import version_number
+
+    return version_number(version, "language_version")

@@ -8,8 +8,9 @@ import stat
 
 from . import _core
 from ._install import announce_interpreter
-from ._library import MetalShaderLibrary
+from ._library import MetalShaderLibrary, around
 from ._options import device_name
+from ._warnings import warn_caller, warnings_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class PrecompiledMetalShaderLibrary(MetalShaderLibrary):
         announce_interpreter()  # the file may hold source
         checks = _core.Checks(bool(check), bool(bounds_check), bool(sanitize))
         super().__init__(_core.Library(_bytes_of(path_or_bytes), device_name(device), checks))
+        for warning in warnings_of(self._anymetal_core):
+            warn_caller(warning)
 
 
 def load_metallib(
@@ -57,6 +60,9 @@ def load_metallib(
 
     Raises:
         RuntimeError: It is no metallib, or is cut short, damaged or from a newer anymetal.
+
+    Warns:
+        CompileWarning: If it holds source, for each line that the compiler warns about.
     """
     return PrecompiledMetalShaderLibrary(
         path_or_bytes, device=device, check=check, bounds_check=bounds_check, sanitize=sanitize
@@ -69,9 +75,8 @@ _builtin: dict[None, PrecompiledMetalShaderLibrary] = {}
 def builtin_library() -> PrecompiledMetalShaderLibrary:
     """The kernels behind `anymetal.ops`, which were compiled when the package was built."""
     if not _builtin:
-        library = PrecompiledMetalShaderLibrary.__new__(PrecompiledMetalShaderLibrary)
         core = _core.Library(_core.LibraryBytes.builtin(), "", _core.Checks(True, True, False))
-        MetalShaderLibrary.__init__(library, core)
+        library = around(core, PrecompiledMetalShaderLibrary)
         _builtin.setdefault(None, library)  # of two threads, both get the first one's
     return _builtin[None]
 

@@ -10,25 +10,34 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ._options import Version
+
 __all__ = ["install"]
 
 
-def install() -> None:
+def install(*, language_version: Version | None = None) -> None:
     """Make `mlx.core.fast.metal_kernel` anymetal's. Call it before importing what makes kernels.
 
     For the rest of the process `mx.metal.is_available()` is true, `mx.compile` leaves functions as
     they are, and if MLX has no GPU, `mx.gpu` names the CPU. Where MLX has Metal, nothing changes.
+
+    Args:
+        language_version: For every kernel. By default 3.2, which MLX uses on macOS 15.
     """
     import functools
     import importlib
 
+    from .compiler.versions import version_number
+
+    if language_version is not None:  # a mistake shows here, and not at the first kernel
+        language_version = version_number(language_version, "language_version")
     mx: Any = importlib.import_module("mlx.core")
     if mx.metal.is_available():  # also true the second time
         return
 
     @functools.wraps(_metal_kernel)
     def metal_kernel(*args: Any, **options: Any) -> object:
-        kernel: Any = _metal_kernel(*args, **options)
+        kernel: Any = _metal_kernel(*args, **{"language_version": language_version, **options})
         kernel._always_mlx = True
         return kernel
 

@@ -92,6 +92,15 @@ def test_the_language_version_has_several_spellings(build, version):
 
 
 @pytest.mark.parametrize(
+    ("version", "number"),
+    [(None, 320), ("2.4", 240), (3, 300), ("3.2", 320), (4.0, 400), ("4.1", 410)],
+)
+def test_each_language_version_reaches_the_compiler(version, number):
+    options = {"defines": {"VALUE": "__METAL_VERSION__"}, "language_version": version}
+    assert stored(anymetal.compile_shader(STORE, **options).store) == number
+
+
+@pytest.mark.parametrize(
     ("options", "error"),
     [
         ({"defines": ["A"]}, TypeError),

@@ -414,6 +414,42 @@ TEST(aDefineStaysOneDefine) {
   EXPECT(compile("k", "renamed") == std::vector<std::string>{"renamed"});
 }
 
+TEST(aLanguageVersionIsOneOfMetals) {
+  const auto compile = [](unsigned version, const std::string& expected) {
+    CompileOptions options;
+    options.languageVersion = version;
+    const DynamicMetalShaderLibrary library(
+        "static_assert(__METAL_VERSION__ == " + expected + ", \"\");", options);
+  };
+  compile(240, "240");
+  compile(310, "310");
+  EXPECT(throws<ArgumentError>("got 32", [&] { compile(32, "32"); }));
+  EXPECT(throws<ArgumentError>("got 420", [&] { compile(420, "420"); }));
+}
+
+TEST(aHandlerGetsEachWarningAlsoFromTheCache) {
+  const std::string source = "kernel void k(device int* x) {\n  x[0] == 1;\n}";
+  std::vector<Warning> heard;
+  EXPECT(!setWarningHandler([&](const Warning& warning) { heard.push_back(warning); }));
+  const DynamicMetalShaderLibrary first(source);
+  const DynamicMetalShaderLibrary second(source);
+  EXPECT(heard.size() == 2 && heard[0].text == heard[1].text);
+  EXPECT(heard[0].kind == Warning::Kind::kCompile);
+  EXPECT(heard[0].text.rfind("<source>:2:8: warning: ", 0) == 0);
+  EXPECT(heard[0].location.line == 2 && heard[0].location.column == 8);
+
+  EXPECT(setWarningHandler([](const Warning& warning) { throw Error(warning.text); }));
+  EXPECT(throws<Error>("warning: ", [&] { const DynamicMetalShaderLibrary third(source); }));
+  setWarningHandler(nullptr);
+}
+
+// test_cpp.py also reads what this one prints.
+TEST(aWarningDoesNotStopALibrary) {
+  for (int i = 0; i < 2; ++i) {
+    EXPECT(DynamicMetalShaderLibrary("#warning look\nkernel void k() {}").hasFunction("k"));
+  }
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {

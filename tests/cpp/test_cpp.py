@@ -41,6 +41,12 @@ def test_the_cpp_interface(programs, case, device, tmp_path):
     succeed(programs / "cases", case, cwd=tmp_path, env={**os.environ, "ANYMETAL_DEVICE": device})
 
 
+def test_by_default_a_warning_goes_to_standard_error_once(programs):
+    command = [programs / "cases", "aWarningDoesNotStopALibrary"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (result.stdout, result.stderr.count("<source>:1:2: warning: look\n")) == ("", 1)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads ldd's output")
 def test_the_core_links_only_the_system_libraries():
     core = Path(anymetal.get_include()).parent / "lib" / "libanymetal.so"

@@ -82,6 +82,22 @@ static void useLibrary(anymetal_library* library) {
   anymetal_buffer_release(out);
 }
 
+static void remember(const anymetal_warning* warning, void* context) {
+  REQUIRE(warning->kind == ANYMETAL_COMPILE_WARNING && strcmp(warning->file, "<source>") == 0);
+  REQUIRE(strstr(warning->text, "warning: look") && warning->column == 2);
+  *(unsigned*)context += warning->line;
+}
+
+static void hearWarnings(void) {
+  unsigned lines = 0;
+  anymetal_library* library;
+  OK(anymetal_set_warning_handler(remember, &lines));
+  OK(anymetal_library_compile("\n#warning look\n#warning look again", NULL, &library));
+  OK(anymetal_set_warning_handler(NULL, NULL));
+  REQUIRE(lines == 2 + 3);
+  anymetal_library_release(library);
+}
+
 int main(int argc, char** argv) {
   REQUIRE(argc == 3);
   size_t count;
@@ -97,6 +113,7 @@ int main(int argc, char** argv) {
   OK(anymetal_options_add_include_dir(options, "."));
   OK(anymetal_options_set_fast_math(options, 1));
   OK(anymetal_options_set_language_version(options, 310));
+  FAILS(anymetal_options_set_language_version(options, 31), ANYMETAL_ARGUMENT_ERROR, "410");
   OK(anymetal_library_compile("static_assert(GIVEN == 1 && __METAL_VERSION__ == 310, \"\");",
                               options, &library));
   anymetal_library_release(library);
@@ -105,6 +122,7 @@ int main(int argc, char** argv) {
   OK(anymetal_library_load_file(argv[2], options, &library));
   useLibrary(library);
   anymetal_options_release(options);
+  hearWarnings();
 
   FAILS(anymetal_library_compile("\nwhat;", NULL, &library), ANYMETAL_COMPILE_ERROR, ":2:1: error");
   REQUIRE(library == NULL);

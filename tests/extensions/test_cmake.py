@@ -106,6 +106,19 @@ def test_definitions_and_paths_stay_text(shop, generator):
     assert COMPILING not in shop.build()
 
 
+def test_a_library_can_be_given_a_language_version(shop):
+    add = "anymetal_add_metallib(shaders SOURCES k.metal TARGETS @BASELINE@ ${VERSION})"
+    shader = "kernel void k(device int* x) { *x = __METAL_VERSION__; }"
+    shop.write({"k.metal": shader, "main.c": MAIN, "CMakeLists.txt": START + add + APP})
+    for given, expected in [("", 320), ("LANGUAGE_VERSION;4.1", 410)]:
+        shop.configure(f"-DVERSION={given}")
+        shop.build()
+        assert shop.run_alone(shop.binary / "app") == f"k={expected} "
+    assert "usage:" in shop.configure("-DVERSION=LANGUAGE_VERSION", succeeds=False)
+    shop.configure("-DVERSION=LANGUAGE_VERSION;3.3")
+    assert "got '3.3'" in shop.build(succeeds=False)
+
+
 def test_a_file_of_50_megabytes_is_embedded_as_it_is(shop):
     main = """
     #include <stdio.h>

@@ -77,3 +77,11 @@ def test_a_custom_function_takes_its_gradient_from_a_kernel(installed):
     value, gradient = mx.value_and_grad(lambda x: 3 * square(x + 1).sum())(x)
     assert value.item() == 3 * sum(n * n for n in range(1, 9))
     assert gradient.tolist() == (6 * (x + 1)).tolist()
+
+
+def test_every_kernel_can_be_given_a_language_version(installed, monkeypatch):
+    monkeypatch.setattr(mx.metal, "is_available", lambda: False)
+    anymetal.mlx.install(language_version="4.0")
+    kernel = mx.fast.metal_kernel("version", [], ["out"], "out[0] = __METAL_VERSION__;")
+    shapes = {"output_shapes": [(1,)], "output_dtypes": [mx.int32]}
+    assert kernel(inputs=[], **shapes, grid=(1, 1, 1), threadgroup=(1, 1, 1))[0].item() == 400

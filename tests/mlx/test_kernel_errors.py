@@ -119,3 +119,27 @@ def test_a_derivative_is_an_error_and_not_zero():
 def test_a_kernel_that_the_derivative_does_not_pass_through_is_no_error():
     gradient = mx.grad(lambda x: (x * twice(mx.stop_gradient(x))).sum())(mx.ones(8))
     assert gradient.tolist() == [2] * 8
+
+
+def test_a_warning_has_the_line_in_the_body_and_is_given_once():
+    kernel = anymetal.metal_kernel(**DEFINITION | {"source": "y[0] = 1;\n  y[0] == 2;"})
+    with pytest.warns(anymetal.CompileWarning, match="<twice source>:2:8: warning") as caught:
+        kernel(**CALL)
+    (only,) = caught
+    assert (only.filename, only.message.filename) == (__file__, "<twice source>")
+    assert (only.message.lineno, only.message.text) == (2, "  y[0] == 2;")
+    for dtype in (np.float32, np.int32):  # another warning would be an error
+        assert kernel(**CALL | {"output_dtypes": [dtype]})[0][0] == 1
+
+
+@pytest.mark.parametrize(
+    ("version", "number"), [(None, 320), ("2.4", 240), ((3, 1), 310), (4, 400), ("4.1", 410)]
+)
+def test_a_kernel_can_be_given_a_language_version(version, number):
+    definition = DEFINITION | {"source": "y[0] = __METAL_VERSION__;"}
+    assert anymetal.metal_kernel(**definition, language_version=version)(**CALL)[0][0] == number
+
+
+def test_a_language_version_that_metal_lacks_is_refused_at_once():
+    with pytest.raises(ValueError, match=r"language_version is one of .*4\.1, got '3\.3'"):
+        anymetal.metal_kernel(**DEFINITION, language_version="3.3")

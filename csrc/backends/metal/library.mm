@@ -62,6 +62,13 @@ MTLCompileOptions* optionsFor(const CompileOptions& given) {
   return options;
 }
 
+// For source that version 0.1 stored, with the headers that it had. The standard library comes
+// first, since each of its headers ends by turning this pragma off.
+std::string allowingDerivedClasses(const std::string& text) {
+  return concat("#include <metal_stdlib>\n#pragma METAL internals : enable\n", text,
+                "\n#pragma METAL internals : disable\n");
+}
+
 class Library final : public core::NativeLibrary {
  public:
   // The text is empty if the library was not compiled here.
@@ -196,13 +203,22 @@ std::unique_ptr<core::NativeLibrary> compileLibrary(const Gpu& gpu, Queue& queue
   std::unique_ptr<core::NativeLibrary> made;
   withPool([&] {
     NSError* error = nil;
+    MTLCompileOptions* options = optionsFor(source.options);
     id<MTLLibrary> library = [gpu.device newLibraryWithSource:toString(text)
-                                                      options:optionsFor(source.options)
+                                                      options:options
                                                         error:&error];
+    std::string warnings;
+    if (!library && source.stored) {
+      warnings = errorsAsWarnings(reasonOf(error));
+      error = nil;
+      library = [gpu.device newLibraryWithSource:toString(allowingDerivedClasses(text))
+                                         options:options
+                                           error:&error];
+    }
     if (!library) throw errorFromDiagnostics(reasonOf(error));
     // An error that comes with a library holds its warnings.
-    made = std::make_unique<Library>(gpu, queue, library, std::move(text),
-                                     error ? withoutHeading(reasonOf(error)) : "");
+    if (error) warnings += withoutHeading(reasonOf(error));
+    made = std::make_unique<Library>(gpu, queue, library, std::move(text), std::move(warnings));
   });
   return made;
 }

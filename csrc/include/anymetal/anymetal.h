@@ -7,3 +7,4 @@
 #include <anymetal/function.h>
 #include <anymetal/library.h>
 #include <anymetal/sanitizer.h>
+#include <anymetal/warning.h>

@@ -46,8 +46,27 @@ typedef struct anymetal_parameter {
   unsigned index;  // its buffer index, or its threadgroup index
 } anymetal_parameter;
 
+// A later version may add other kinds.
+typedef enum anymetal_warning_kind { ANYMETAL_COMPILE_WARNING = 0 } anymetal_warning_kind;
+
+// Something about one line of a shader. Its texts last until the handler returns.
+typedef struct anymetal_warning {
+  anymetal_warning_kind kind;
+  const char* text;  // as a compiler prints it
+  const char* file;
+  unsigned line;  // from 1; 0 if it has no place in the source
+  unsigned column;
+} anymetal_warning;
+
+typedef void (*anymetal_warning_handler)(const anymetal_warning* warning, void* context);
+
 // Why this thread's last failed call failed. The text lasts until its next failure.
 ANYMETAL_EXPORT const char* anymetal_last_error(void);
+
+// Sets the handler for the whole process. It runs on the thread whose call gave the warning. Null
+// stands for the default, which writes each warning to standard error once.
+ANYMETAL_EXPORT anymetal_status anymetal_set_warning_handler(anymetal_warning_handler handler,
+                                                             void* context);
 
 // The devices that can run kernels here, the default one first. A name lasts forever.
 ANYMETAL_EXPORT anymetal_status anymetal_device_count(size_t* count);
@@ -66,7 +85,7 @@ ANYMETAL_EXPORT anymetal_status anymetal_options_define(anymetal_options* option
 ANYMETAL_EXPORT anymetal_status anymetal_options_add_include_dir(anymetal_options* options,
                                                                  const char* path);
 ANYMETAL_EXPORT anymetal_status anymetal_options_set_fast_math(anymetal_options* options, int on);
-// 320 is Metal 3.2.
+// 320 is Metal 3.2, the default, and 410 is Metal 4.1. One that Metal lacks is an argument error.
 ANYMETAL_EXPORT anymetal_status anymetal_options_set_language_version(anymetal_options* options,
                                                                       unsigned version);
 ANYMETAL_EXPORT void anymetal_options_release(anymetal_options* options);

@@ -58,13 +58,13 @@ inline void setMaths(MTLCompileOptions* options, bool fast) {
 
 inline id<MTLLibrary> compileSection(std::string_view section, id<MTLDevice> device,
                                      NSError** error) {
-  const auto version = numberAt<uint32_t>(section, 4);
   MTLCompileOptions* options = [[MTLCompileOptions alloc] init];
   setMaths(options, numberAt<uint32_t>(section, 0) != 0);
-  if (version != 0) {
-    options.languageVersion =
-        static_cast<MTLLanguageVersion>((version / 100) << 16 | version / 10 % 10);
-  }
+  // Left to itself, Metal would take the version from the program's SDK. 3.2 came with math modes.
+  auto version = numberAt<uint32_t>(section, 4);
+  if (version == 0) version = [options respondsToSelector:@selector(setMathMode:)] ? 320 : 310;
+  options.languageVersion =
+      static_cast<MTLLanguageVersion>((version / 100) << 16 | version / 10 % 10);
   const std::string text(section.substr(8));
   NSString* source = [NSString stringWithCString:text.c_str() encoding:NSUTF8StringEncoding];
   if (!source)

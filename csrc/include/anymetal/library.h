@@ -24,7 +24,8 @@ struct CompileOptions {
   std::map<std::string, std::string> defines;
   std::vector<std::string> includeDirs;
   bool fastMath = false;
-  // As __METAL_VERSION__ spells it: 320 is Metal 3.2. 0 means 3.2, or 3.1 on the GPU of macOS 14.
+  // As __METAL_VERSION__ spells it, up to 410 for Metal 4.1. 0 means 3.2, or 3.1 on the GPU of
+  // macOS 14.
   unsigned languageVersion = 0;
   bool boundsCheck = true;
   bool sanitize = false;
@@ -91,7 +92,8 @@ class ANYMETAL_EXPORT MetalShaderLibrary {
   std::shared_ptr<core::Library> library_;
 };
 
-// A library made from Metal source text. Its constructor throws CompileError.
+// A library made from Metal source text. Its constructor throws CompileError, and gives warnings to
+// the handler of <anymetal/warning.h>.
 class ANYMETAL_EXPORT DynamicMetalShaderLibrary : public MetalShaderLibrary {
  public:
   explicit DynamicMetalShaderLibrary(const std::string& source, const CompileOptions& options = {});

@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+    from .._options import Version
     from .kernel import Kernel
 
 
@@ -18,6 +19,8 @@ def metal_kernel(
     ensure_row_contiguous: bool = True,
     atomic_outputs: bool = False,
     compile_options: Mapping[str, str] | None = None,
+    *,
+    language_version: Version | None = None,
 ) -> Kernel:
     """Make a kernel from the body of a Metal function, as `mlx.core.fast.metal_kernel` does.
 
@@ -38,11 +41,20 @@ def metal_kernel(
         ensure_row_contiguous: Copy an input that has any other layout.
         atomic_outputs: Declare the outputs as `device atomic<T>*`.
         compile_options: May set "math_mode" to "safe" (the default), "relaxed" or "fast".
+        language_version: As for `compile_shader`. MLX has no such argument: it takes the newest
+            version that its Mac has.
     """
     from .definition import define
     from .kernel import Kernel
 
     definition = define(
-        name, input_names, output_names, source, header, atomic_outputs, compile_options
+        name,
+        input_names,
+        output_names,
+        source,
+        header,
+        atomic_outputs,
+        compile_options,
+        language_version,
     )
     return Kernel(definition, bool(ensure_row_contiguous))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from ..compiler.versions import version_number
+
 # Whether each lets the compiler assume that there is no infinity or NaN, as `fast_math` does.
 _MATH_MODES = {"safe": False, "relaxed": False, "fast": True}
 
@@ -17,6 +19,7 @@ class Definition(NamedTuple):
     header: str
     atomic_outputs: bool
     fast_math: bool
+    language_version: int | None
 
 
 def define(
@@ -27,6 +30,7 @@ def define(
     header: object,
     atomic_outputs: object,
     compile_options: object,
+    language_version: object,
 ) -> Definition:
     definition = Definition(
         _text("name", name),
@@ -36,6 +40,9 @@ def define(
         _text("header", header),
         bool(atomic_outputs),
         _is_fast(compile_options),
+        None
+        if language_version is None
+        else version_number(language_version, "metal_kernel(): language_version"),
     )
     if not f"_{name}".isidentifier():
         raise ValueError(

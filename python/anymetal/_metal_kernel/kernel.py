@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, SupportsFloat, TypeVar
 
 from .. import _arrays as arrays
 from .._arrays import Library, Shape
+from .._warnings import warn_caller
 from . import dtypes
 from .definition import Definition
 from .program import program_for
@@ -37,6 +38,7 @@ class Kernel:
         self._contiguous = ensure_row_contiguous
         self._device = os.environ.get("ANYMETAL_DEVICE")
         self._always_mlx = False  # true of those that stand in for MLX's own
+        self._warned_lines: set[tuple[str | None, int | None]] = set()
 
     def __repr__(self) -> str:
         name, inputs, outputs = self._definition[:3]
@@ -85,6 +87,10 @@ class Kernel:
             print(Source(definition, signature).text, flush=True)
         settings = self._device, os.environ.get("ANYMETAL_SANITIZE")
         program = program_for(definition, signature, settings)
+        for warning in program.warnings:
+            if (place := (warning.filename, warning.lineno)) not in self._warned_lines:
+                warn_caller(warning)
+                self._warned_lines.add(place)
 
         library, like = self._result_library(given, output_dtypes[0])
         outputs = [

@@ -1,4 +1,4 @@
-"""A kernel compiled for one signature, whose errors name the user's own lines."""
+"""A kernel compiled for one signature, whose errors and warnings name the user's own lines."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ import os
 import re
 from collections.abc import Sequence
 
-from .._errors import CompileError, KernelError, SanitizerError
-from .._library import compile_shader
+from .._errors import CompileError, CompileWarning, KernelError, SanitizerError
+from .._library import MetalShaderLibrary, compile_quietly
+from .._options import make_source
+from .._warnings import warnings_of
 from .definition import Definition
 from .source import Signature, Source
 
@@ -19,19 +21,22 @@ _LOCATION = re.compile(rf"{_UNNAMED}:(\d+)(?::(\d+))?")
 
 
 class Program:
-    def __init__(self, source: Source, fast_math: bool) -> None:
-        self.source = source
+    def __init__(self, definition: Definition, signature: Signature) -> None:
+        self.source = source = Source(definition, signature)
+        folders = _mlx_headers() if source.includes_mlx else None
+        prepared = make_source(
+            source.text, None, None, folders, definition.fast_math, definition.language_version
+        )
         try:
             # The signature was written from the arguments, so there is nothing to check.
-            library = compile_shader(
-                source.text,
-                include_dirs=_mlx_headers() if source.includes_mlx else None,
-                fast_math=fast_math,
-                check=False,
-            )
-            self._function = library.get_kernel_function(source.function_name)
+            library = compile_quietly(prepared, check=False)
+            self._function = MetalShaderLibrary(library).get_kernel_function(source.function_name)
         except CompileError as error:
             raise self._relocated(error) from None
+        self.warnings = [
+            CompileWarning(self._reworded(str(warning)), *self._place_of(warning))
+            for warning in warnings_of(library)
+        ]
 
     def run(self, arguments: Sequence[object], grid: Sequence[int], group: Sequence[int]) -> None:
         try:
@@ -54,23 +59,27 @@ class Program:
         return _LOCATION.sub(locate, message)
 
     def _relocated(self, error: CompileError) -> CompileError:
-        message = self._reworded(str(error))
-        in_utilities = os.path.basename(os.path.dirname(error.filename or "")) == "mlx_utilities"
-        if error.filename == _UNNAMED and error.lineno:
-            line, column = error.lineno, error.offset
-        elif in_utilities and (use := _LOCATION.search(str(error))):
+        return CompileError(self._reworded(str(error)), self._place_of(error))
+
+    def _place_of(
+        self, message: CompileError | CompileWarning
+    ) -> tuple[str | None, int | None, int | None, str | None]:
+        in_utilities = os.path.basename(os.path.dirname(message.filename or "")) == "mlx_utilities"
+        if message.filename == _UNNAMED and message.lineno:
+            line, column = message.lineno, message.offset
+        elif in_utilities and (use := _LOCATION.search(str(message))):
             line, column = int(use[1]), int(use[2] or 1)  # the call that led there is at fault
         else:
-            return CompileError(message, (error.filename, error.lineno, error.offset, error.text))
+            return message.filename, message.lineno, message.offset, message.text
         text = "".join(self.source.text.split("\n")[line - 1 : line])
-        return CompileError(message, (*self.source.place_of(line), column, text))
+        return (*self.source.place_of(line), column, text)
 
 
 # Shared by all kernels, since code written for MLX often makes its kernel anew for each call.
 @functools.lru_cache(maxsize=4096)
 def program_for(definition: Definition, signature: Signature, settings: object) -> Program:
     """`settings` are the environment variables that a library reads when it is made."""
-    return Program(Source(definition, signature), definition.fast_math)
+    return Program(definition, signature)
 
 
 def _mlx_headers() -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,6 +73,9 @@ def _replay(capture: Capture, numbers: Sequence[int], options: argparse.Namespac
                 result.details.append("Not sanitized: its library holds only machine code.")
             for detail in result.details:
                 print(textwrap.indent(libraries.as_captured(detail).rstrip(), "    "))
+            sys.stdout.flush()
+            for warning in libraries.take_warnings():
+                print(warning, file=sys.stderr)
 
     matches = set(verdicts) <= {Verdict.IDENTICAL, Verdict.CLOSE}
     tally = "".join(f", {verdicts[kind]} {kind.value}" for kind in Verdict if verdicts[kind])

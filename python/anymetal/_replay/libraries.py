@@ -7,6 +7,7 @@ import re
 
 from .. import _core
 from .._install import announce_interpreter
+from .._warnings import warnings_of
 from .reader import Capture, Record
 
 _ABSOLUTE_INCLUDE = re.compile(rb'(?m)^([ \t]*#[ \t]*include[ \t]*["<])(?=/)')
@@ -20,6 +21,7 @@ class Libraries:
         # Bounds are checked even if they were not: that may be why there is a capture.
         self._checks = _core.Checks(False, True, sanitize)
         self._made: dict[int, _core.Library] = {}
+        self._warned = 0  # how many of those have given their warnings
         self.unsanitized: set[int] = set()  # though the sanitizer was asked for
         announce_interpreter()
 
@@ -38,6 +40,12 @@ class Libraries:
                 state = self._unpack(record, os.path.join(self._folder, str(number)))
                 self._made[number] = _core.Library.from_state(state, self._checks)
         return self._made[number]
+
+    def take_warnings(self) -> list[str]:
+        """Those of the libraries that were made since the last call."""
+        fresh = list(self._made.values())[self._warned :]
+        self._warned = len(self._made)
+        return [self.as_captured(str(each)) for library in fresh for each in warnings_of(library)]
 
     def as_captured(self, message: str) -> str:
         """The message with the paths that the files had."""
@@ -64,7 +72,12 @@ class Libraries:
             name = os.path.join(folders[0], os.fsencode(os.path.basename(record["name"])))
             _write(name, text)
         state = (text, name or b"<source>", self._device, record["defines"], folders)
-        return (*state, bool(record["fast_math"]), record["language_version"])
+        return (
+            *state,
+            bool(record["fast_math"]),
+            record["language_version"],
+            "strict" not in record,
+        )
 
 
 def _folder_in(root: str, path: str) -> str:

@@ -13,4 +13,7 @@ std::string withoutHeading(const std::string& messages);
 // With the place of the first error, if it has one.
 CompileError errorFromDiagnostics(const std::string& messages);
 
+// Only the errors, reworded as warnings.
+std::string errorsAsWarnings(const std::string& messages);
+
 }  // namespace anymetal::metal

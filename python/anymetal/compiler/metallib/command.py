@@ -9,12 +9,11 @@ import sys
 from collections.abc import Callable, Sequence
 
 from ..errors import ShaderError, ToolchainError
+from ..versions import version_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .job import Job
-
-_LANGUAGE_VERSIONS = ("2.0", "2.1", "2.2", "2.3", "2.4", "3.0", "3.1", "3.2", "4.0")
 
 # As csrc/core/options.cpp has it: no open comment or last backslash may take in the next line.
 _DEFINITION = re.compile(
@@ -44,7 +43,7 @@ def add_shader_options(parser: argparse.ArgumentParser) -> None:
         help="look for included files here too",
     )
     parser.add_argument("--fast-math", action="store_true", help="trade accuracy for speed")
-    parser.add_argument("--language-version", metavar="VERSION", help="such as 3.1")
+    parser.add_argument("--language-version", metavar="VERSION", help="up to 4.1; by default 3.2")
 
 
 def define_compile(parser: argparse.ArgumentParser) -> None:
@@ -138,18 +137,9 @@ def _job(options: argparse.Namespace, sources: list[str], workers: int | None) -
         workers = len(affinity(0)) if affinity else os.cpu_count() or 1
     if workers < 1:
         raise ValueError(f"--jobs is at least 1, got {workers}")
-    version = _language_version(options.language_version)
+    named = options.language_version
+    version = None if named is None else version_number(named, "--language-version")
     return Job(sources, defines, options.include_dirs, options.fast_math, version, workers)
-
-
-def _language_version(text: str | None) -> int | None:
-    if text is None:
-        return None
-    for name in _LANGUAGE_VERSIONS:
-        number = int(name.replace(".", "")) * 10
-        if text.removeprefix("metal") in (name, name.removesuffix(".0"), str(number)):
-            return number
-    raise ValueError(f"--language-version is one of {', '.join(_LANGUAGE_VERSIONS)}, got {text!r}")
 
 
 def _compile(options: argparse.Namespace) -> None:

@@ -34,6 +34,8 @@ class Writer:
         return self._parts[data]
 
     def finish(self, library: Record, text: bytes | None = None) -> bytes:
+        if text is not None:  # source without this mark is taken for that of version 0.1
+            library = {**library, "strict": 1}
         sections = {b"LIBR": wire.encode(library), b"DATA": b"".join(self._parts)}
         return pack(sections if text is None else {**sections, b"TEXT": text})
 

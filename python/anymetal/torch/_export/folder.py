@@ -16,6 +16,7 @@ import torch
 
 from ..._errors import CompileError
 from ..._install import get_cmake_dir
+from ...compiler.metallib.job import DEFAULT_LANGUAGE_VERSION
 from .inputs import without_guards
 from .text import cmake_argument, cpp_string
 from .weights import Weights
@@ -23,6 +24,7 @@ from .wrapper import Program
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _SIGNATURE = "Made by anymetal"
+_OLDEST_LANGUAGE_VERSION = 310  # for Inductor's kernels, which may use bfloat
 
 # What cannot name a namespace or a target: keywords, macros, and names that C++ or CMake has taken.
 _RESERVED = """
@@ -140,8 +142,9 @@ def _compile(folder: Path, name: str, program: Program, targets: list[str]) -> N
     search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)
     options = [f"--target={target}" for target in targets]
     options += [f"--include-dir={path}" for unit in program.units for path in unit.include_dirs]
-    if version := max((unit.language_version for unit in program.units), default=0):
-        options.append(f"--language-version={version}")
+    if any(unit.language_version for unit in program.units):
+        versions = [unit.language_version or DEFAULT_LANGUAGE_VERSION for unit in program.units]
+        options.append(f"--language-version={max(_OLDEST_LANGUAGE_VERSION, *versions)}")
     result = subprocess.run(
         [sys.executable, "-m", "anymetal", "compile", *_sources(name, program), *options],
         cwd=folder,
