@@ -330,15 +330,25 @@ def test_a_capture_that_cannot_start_says_why(path, tmp_path, replay):
 
 
 def test_a_file_of_format_version_1_replays(device, replay):
-    """Never make this file again: it stands for those that users have."""
-    assert zlib.crc32(GOLDEN.read_bytes()) == 0x2F1EC128
-    status, printed = replay(GOLDEN, "--device", device)
-    assert (status, printed.splitlines()[-1]) == (0, "3 launches, 3 identical: results match")
+    """Release 0.1 wrote it, so never make it again. Its last launch is of a metal_kernel that
+    calls max(x, 0), with that release's utilities and their derived classes."""
+    assert zlib.crc32(GOLDEN.read_bytes()) == 0xFC0AF8EA
+    # Apple's compiler has never taken the last one.
+    launches = range(1, 4 if device == "metal" else 5)
+    status, printed = replay(GOLDEN, "--device", device, *(f"--launch={n}" for n in launches))
+    assert (status, printed.count(": identical\n")) == (0, len(launches))
 
 
 def test_a_file_of_format_version_1_replays_under_the_sanitizer(replay):
     status, printed = replay(GOLDEN, "--sanitize")
-    assert (status, printed.splitlines()[-1]) == (0, "3 launches, 3 identical: results match")
+    assert (status, printed.count(": identical\n")) == (0, 4)
+
+
+def test_only_source_that_is_captured_now_is_marked(lib, path):
+    with anymetal.capture(path):
+        lib.add(np.zeros(1, np.int32), 1)
+    assert [each["strict"] for each in tagged(records_of(path.read_bytes()), b"LIBR")] == [1]
+    assert not any("strict" in each for each in tagged(records_of(GOLDEN.read_bytes()), b"LIBR"))
 
 
 def test_damage_anywhere_is_refused_before_anything_runs(path, replay):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,8 +89,28 @@ def test_a_precompiled_kernel_finds_its_constants_and_what_follows_from_them(dri
         function()
 
 
-def test_a_library_for_the_cpu_alone_says_how_to_add_cuda(driver):
+def test_the_ptx_in_a_library_of_format_version_1_is_launched(driver):
+    def probe(launch):  # as in the test above, for five parameters and two constants
+        launch.array(0, np.uint8, 12)[:] = [1, 1, 1, 0, 1, 1, 0, 0, 0, 1, 1, 1]
+
+    os.environ["ANYMETAL_COMPILER"] = "/nowhere"
+    driver.kernel = probe
     library = anymetal.load_metallib(SOURCE.parents[1] / "metallib/version1.metallib")
+    row_sums = library.get_kernel_function("row_sums", {"weighted": False, "factor": 3})
+    row_sums.compile("cuda")
+    driver.kernel = lambda launch: None
+    out, x = Tensor(driver, [0] * 6), Tensor(driver, [0] * 30)
+    row_sums(out, x, (5, (0, 0)), groups=(2, 3), group_size=5, threadgroup_memory=20)
+    launch = driver.launches[-1]
+    assert ".target sm_75" in launch.module.ptx
+    assert (launch.grid, driver.memory(launch.constants, 65)[64]) == ((2, 3, 1), 3)
+
+
+def test_a_library_for_the_cpu_alone_says_how_to_add_cuda(driver, tmp_path):
+    source, path = Path(tmp_path, "k.metal"), Path(tmp_path, "k.metallib")
+    source.write_text("kernel void k() {}")
+    subprocess.run([sys.executable, "-m", "anymetal", "compile", source, "-o", path], check=True)
+    library = anymetal.load_metallib(path)
     function = getattr(library, library.function_names[0])
     with pytest.raises(RuntimeError, match=r"no code for the device 'cuda'.*--target"):
         function.compile("cuda")

@@ -38,5 +38,5 @@ def built(command, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def golden():
-    """golden.metal as format version 1 holds it. It is never to be made again."""
+    """golden.metal as release 0.1 compiled it, for the CPU and CUDA. Never make it again."""
     return HERE / "version1.metallib"

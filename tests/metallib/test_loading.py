@@ -35,8 +35,10 @@ def affine(library, constants, *bias):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it holds code for Linux")
-def test_a_file_of_format_version_1_runs(golden):
-    library = anymetal.load_metallib(golden, device="cpu")
+def test_a_file_of_format_version_1_runs(golden, device):
+    if device == "metal":
+        pytest.skip("the file has code for the CPU and for CUDA")
+    library = anymetal.load_metallib(golden, device=device)
     assert library.function_names == ["row_sums"]
     for columns in (5, 64, 70):
         x = np.arange(6 * columns, dtype=np.int32).reshape(6, columns)

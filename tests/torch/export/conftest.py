@@ -101,7 +101,7 @@ class Project:
         anymetal.torch.export(program, self.folder_of(name), name=name, **options)
         self.names.append(name)
 
-    def build(self):
+    def build(self, *options):
         core = Path(anymetal.get_include()).parent / "lib" / "libanymetal.so"
         symbols = subprocess.check_output(["nm", "-D", core], text=True).split()
         (symbol,) = (each for each in symbols if "Library17getKernelFunction" in each)
@@ -114,7 +114,7 @@ class Project:
 
         env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         env.pop("MAKEFLAGS", None)  # those of the make that runs the tests
-        for arguments in (["-B", "build"], ["--build", "build"]):
+        for arguments in (["-B", "build", *options], ["--build", "build"]):
             subprocess.run(["cmake", *arguments], cwd=self.folder, env=env, check=True)
         return self
 

@@ -1,0 +1,82 @@
+"""version1_source.metallib is what release 0.1 wrote for the target `metal`. Never make it again.
+
+It holds that release's own headers, and kernels with many things that Apple's compiler refuses:
+`strings` shows them.
+"""
+
+import pickle
+import warnings
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import anymetal
+from anymetal.compiler.metallib import container
+
+RELEASED = Path(__file__).with_name("version1_source.metallib")
+I = np.arange(32)  # noqa: E741
+X = ((I - 11) * 0.25).astype(np.float32)
+N = (I - 4).astype(np.int32)
+
+
+@pytest.fixture
+def library(device):
+    if device == "metal":
+        pytest.skip("Apple's compiler has never taken this source")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", anymetal.CompileWarning)
+        return anymetal.load_metallib(RELEASED, device=device)
+
+
+def check(kernel, columns, *arguments):
+    expected = np.stack(np.broadcast_arrays(*columns), axis=1).astype(np.float32)
+    out = np.zeros_like(expected)
+    kernel(out, *arguments, threads=32)
+    np.testing.assert_allclose(out, expected, rtol=1e-6)
+
+
+def test_the_files_are_those_of_the_release(golden):
+    assert [zlib.crc32(path.read_bytes()) for path in (golden, RELEASED)] == [
+        0xF6C4A0EB,
+        0xB52165A4,
+    ]
+
+
+def test_the_headers_of_the_release_still_work(library):
+    check(library.squares, [X * X], X.astype(np.float16))
+
+
+def test_loose_overloads_mean_what_they_meant(library):
+    columns = [X.clip(0), X.clip(-1, 1), I.clip(0, 7), X.clip(0.5), abs(N), 1 - X, -X, 1]
+    check(library.overloads, columns, X, N)
+    check(library.bfloats, [abs(X) + 1, abs(X).max()], X)
+
+
+def test_loose_atomics_mean_what_they_meant(library):
+    count, out = np.zeros(1, np.uint64), np.zeros(32, np.float32)
+    library.atomics(count, np.array([3], np.int32), out, X, threads=32)
+    assert (count[0], out.tolist()) == (32 << 32, [X.sum() + 3] * 32)
+
+
+def test_missing_address_spaces_mean_what_they_meant(library):
+    signed = 2 * X * (-1) ** I
+    check(library.spaces, [signed, I, X[I | 1], X[0], X / 2, 10 + 10 * (I & 1)], X)
+
+
+def test_cpp_that_metal_lacks_means_what_it_meant(library):
+    check(library.language, [3 * X, X + 2, 2 * X, I // 2, 2 * I + 1], X)
+
+
+def test_it_survives_a_pickle_and_a_new_capture(library, command, tmp_path):
+    with anymetal.capture(tmp_path / "new.capture"):
+        check(pickle.loads(pickle.dumps(library)).bfloats, [abs(X) + 1, abs(X).max()], X)
+    assert "1 identical" in command("replay", tmp_path / "new.capture").stdout
+
+
+def test_source_that_is_packed_now_is_marked(command, tmp_path):
+    (tmp_path / "k.metal").write_text("kernel void k() {}")
+    command("compile", "k.metal", "--target", "metal", cwd=tmp_path, PATH="/nowhere")
+    assert container.Reader((tmp_path / "k.metallib").read_bytes()).library()["strict"] == 1
+    assert "strict" not in container.Reader(RELEASED.read_bytes()).library()
