@@ -239,8 +239,8 @@ def main() -> None:
     high = np.float32(root)
     constants = (
         "\n// Digamma's positive root, less 1, is the sum of these.\n"
-        f"constexpr constant float digamma_root_high = {high!s}f;\n"
-        f"constexpr constant float digamma_root_low = {np.float32(root - float(high))!s}f;\n"
+        f"inline float digamma_root_high() {{ return {high!s}f; }}\n"
+        f"inline float digamma_root_low() {{ return {np.float32(root - float(high))!s}f; }}\n"
     )
     fits = [*elementary(), *error_functions(), *gamma_functions()]
     fits += [*bessel_functions(0), *bessel_functions(1)]

@@ -18,7 +18,7 @@ inline float positive_lgamma(float x) {
 inline float positive_digamma(float x) {
   if (x >= 2.0f) return metal::precise::log(x) - digamma_large(1.0f / x) / x;
   const float t = x < 1.0f ? x : x - 1.0f;
-  const float above_1 = (t - digamma_root_high - digamma_root_low) * digamma_near_root(t);
+  const float above_1 = (t - digamma_root_high() - digamma_root_low()) * digamma_near_root(t);
   return x < 1.0f ? above_1 - 1.0f / x : above_1;
 }
 

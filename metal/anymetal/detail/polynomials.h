@@ -180,8 +180,8 @@ inline float k1_large(float t) {
 }
 
 // Digamma's positive root, less 1, is the sum of these.
-constexpr constant float digamma_root_high = 0.46163213f;
-constexpr constant float digamma_root_low = 1.243815e-08f;
+inline float digamma_root_high() { return 0.46163213f; }
+inline float digamma_root_low() { return 1.243815e-08f; }
 
 }  // namespace detail
 }  // namespace anymetal

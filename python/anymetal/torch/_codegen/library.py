@@ -11,6 +11,10 @@ import sympy
 import torch
 
 NAME_PLACEHOLDER = "KERNEL_NAME"
+# Apple's compiler warns of these, in Inductor's code and torch's headers, which no user can change.
+_QUIET = """#pragma clang diagnostic ignored "-Wunused"
+#pragma clang diagnostic ignored "-Wsign-compare"
+"""
 dump_folder: ContextVar[Path | None] = ContextVar("dump_folder", default=None)
 
 
@@ -50,7 +54,7 @@ class GraphLibrary:
 
     def source(self) -> str:
         headers = ["metal_stdlib", *sorted(self._headers)]
-        parts = ["".join(f"#include <{header}>\n" for header in headers)]
+        parts = [_QUIET + "".join(f"#include <{header}>\n" for header in headers)]
         parts += [text.replace(NAME_PLACEHOLDER, name) for (text, _), name in self._names.items()]
         return "\n".join(parts)
 
