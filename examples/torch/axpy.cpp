@@ -20,7 +20,7 @@ void axpy(const at::Tensor& y, const at::Tensor& x, double a) {
     kernel->setArg(4, static_cast<float>(a));
     kernel->dispatch({y.size(1), y.size(0)});
   });
-  anymetal::synchronize();
+  if (y.is_cpu()) anymetal::synchronize();  // on a GPU, PyTorch's stream keeps the order
 }
 
 }  // namespace
