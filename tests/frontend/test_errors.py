@@ -10,7 +10,7 @@ import pytest
 from anymetal.compiler.errors import ShaderError
 
 HEAD = "#include <metal_stdlib>\nusing namespace metal;\n"
-INTERNALS = r"__metal|nvptx|address_space|_Float16|__bf16|<stdin>|stdlib/|__self|char\[\d\],|__get_|__put_|loader_"
+INTERNALS = r"__metal|nvptx|address_space|_Float16|__bf16|<stdin>|stdlib/|__self|char\[\d\],|__get_|__put_|loader_|bridge|addressable"
 
 
 def body(statements):
@@ -20,7 +20,7 @@ def body(statements):
 
 
 REJECTED = {
-    "double": (body("§double d = 1;"), "'double' is not supported"),
+    "double": (body("§double d = 1;"), "Metal refuses 'double'; use 'float'"),
     "long long": (body("unsigned §long long d;"), "long long"),
     "long double literal": (body("f[0] = §1.0L;"), "long double"),
     "goto": (body("§goto end; end:;"), "goto"),
@@ -30,28 +30,28 @@ REJECTED = {
     "missing semicolon": (body("f[0] = 1.0§\n  f[1] = 2;"), "expected ';'"),
     "missing parenthesis": (body("f[0] = (1.0 + 2§;"), r"expected '\)'"),
     "missing brace": ("kernel void k(device float* f) {\n  f[0] = 1;§", "expected '}'"),
-    "recursion": ("int g(int n) { return n < 2 ? 1 : n * §g(n - 1); }\n" + body("f[0] = g(n);"), "recursion.*'g'"),
-    "mutual recursion": ("int a(int);\nint b(int n) { return §a(n) + 1; }\nint a(int n) { return b(n) * 2; }\n" + body("f[0] = a(n);"), "recursion"),
-    "kernel that calls itself": (body("if (f[0]-- > 0) §k(f, v, n);"), "recursion.*'k'"),
-    "recursion in last place": ("void g(device float* f, int n) { if (n) { f[n] = 1; §g(f, n - 1); } }\n" + body("g(f, n);"), "recursion.*'g'"),
+    "recursion": ("int g(int n) { return n < 2 ? 1 : n * §g(n - 1); }\n" + body("f[0] = g(n);"), "'g' calls itself"),
+    "mutual recursion": ("int a(int);\nint b(int n) { return §a(n) + 1; }\nint a(int n) { return b(n) * 2; }\n" + body("f[0] = a(n);"), "Metal has recursion, but anymetal does not"),
+    "kernel that calls itself": (body("if (f[0]-- > 0) §k(f, v, n);"), "'k' calls itself"),
+    "recursion in last place": ("void g(device float* f, int n) { if (n) { f[n] = 1; §g(f, n - 1); } }\n" + body("g(f, n);"), "'g' calls itself"),
     "delete": (body("§delete f;"), "dynamic allocation"),
     "assembly": (body('§asm("nop");'), "inline assembly"),
     "128-bit integer": (body("§__int128 wide = 1;"), "128-bit"),
-    "cast between spaces": (body("auto t = §(threadgroup float*)f; t[0] = 1;"), "device pointer cannot be cast to a threadgroup"),
-    "cast away from constant": (body("§*(device int*)&n = 1;"), "constant pointer cannot be cast to a device"),
+    "cast between spaces": (body("auto t = §(threadgroup float*)f; t[0] = 1;"), "cast from a device pointer to a threadgroup one"),
+    "cast away from constant": (body("§*(device int*)&n = 1;"), "cast from a constant pointer to a device one"),
     "vector result as a scalar": (body("float §x = v[0] * 2;"), "from 'float4' to 'float'"),
     "swizzle of another width": (body("v[0].§xy = v[1].xyz;"), "cannot assign this value to 'xy'"),
     "component of a call's result": ("float2 g(float2 x) { return x; }\n" + body("g(v[0].zw).x §= 1;"), "not assignable"),
     "undefined function": ("float g(float);\n" + body("f[0] = 1.0 + §g(2.0);"), "'g' is declared but never defined"),
-    "mutable global": ("float §total = 0;\n" + body("f[0] = total;"), "'total' must be in the constant"),
-    "mutable static": (body("static int §calls = 0; f[0] = calls++;"), "'calls' must be in the constant"),
-    "threadgroup global": ("threadgroup float §t[4];\n" + body("f[0] = t[0];"), "'t' must be in the constant"),
+    "mutable global": ("float §total = 0;\n" + body("f[0] = total;"), "'total' outside the constant"),
+    "mutable static": (body("§static int calls = 0; f[0] = calls++;"), "static variable in a function"),
+    "threadgroup global": ("threadgroup float §t[4];\n" + body("f[0] = t[0];"), "'t' outside a kernel"),
     "local in device memory": (body("device float §x;"), "address space"),
     "write to constant": (body("n §= 1;"), "constant int"),
     "pointer between spaces": (body("threadgroup float* §t = f;"), "threadgroup float.*device float"),
     "thread pointer to device memory": (body("thread float* §p = f; p[0] = 1;"), "device.*thread"),
     "thread parameter given device memory": ("void g(thread float* p) { p[0] = 1; }\n" + body("§g(f);"), "device.*thread"),
-    "local pointer without a space": (body("§float* p = f;"), "needs an address space"),
+    "local pointer without a space": (body("§float* p = f;"), r"no address space; write .* before 'float\*'"),
     "variable array size": (body("int m = f[0]; float a[§m];"), "constant expression"),
     "vectors of two types": (body("v[0] = v[1] §+ int4(1);"), "float4' and 'int4'"),
     "implicit vector conversion": (body("half4 §h = v[0];"), "float4' to 'half4'"),
@@ -68,7 +68,7 @@ REJECTED = {
     "wrong argument": (body("f[0] = §dot(v[0], v[0].xy);"), "'dot'"),
     "static_assert": ('static_assert(§sizeof(float3) == 12, "padded");', "padded"),
     "kernel pointer without a space": ("kernel void k(§float* x) {}", "address space"),
-    "kernel struct pointer without a space": ("struct S {};\nkernel void k(S* §x) {}", "'x' needs an address space"),
+    "kernel struct pointer without a space": ("struct S {};\nkernel void k(§S* x) {}", "no address space"),
     "kernel thread pointer": ("kernel void k(thread float* §x) {}", "'x' needs an address space"),
     "value parameter": ("kernel void k(device float* f, uint §n) {}", "'n' must be a pointer or a reference"),
     "kernel result": ("kernel int §k() { return 1; }", "must return void"),
@@ -91,6 +91,30 @@ REJECTED = {
     "tensor": ("kernel void k(§tensor<device half> t) {}", "tensors"),
     "vertex function": ("§vertex float4 v(uint i [[vertex_id]]) { return 0; }", "compute kernels only"),
     "fragment function": ("[[§fragment]] half4 f() { return 0; }", "compute kernels only"),
+    "derived class": ("struct A {};\nstruct B : §A {};", "Metal refuses derived classes; make the base a member"),
+    "derived class after the pragma": ("#pragma METAL internals : enable\nstruct A {};\n#pragma METAL internals : disable\nstruct B : §A {};", "derived classes"),
+    "keyword as a name": (body("uint §half = 1;"), "'half' as a name"),
+    "label": (body("§again: f[0] = 1;"), "labels"),
+    "reference to an own type": ("struct S {};\nvoid g(const §S& s) {}", r"reference with no address space; .* before 'S&'"),
+    "reference to auto": (body("float a[2] = {}; for (const §auto& x : a) f[0] += x;"), "no address space"),
+    "cast to an own type": ("template <typename T> T g(device float* f) { return *(§T*)f; }", "no address space"),
+    "pointer to an array": ("void g(§float (*rows)[4]) {}", "no address space"),
+    "constant pointer at program scope": ("constant int a[] = {1};\nconstant int* §p = a;", r"'constant' after its '\*'"),
+    "static member": ("struct S { static constexpr int §K = 1; };", "static member 'K'"),
+    "threadgroup variable in a helper": ("void g() { threadgroup int §t; }", "'t' outside a kernel; declare it in the kernel"),
+    "thread method on a device object": ("struct S { float a; float g() const { return a; } };\n" + body("f[0] = ((device S*)f)->§g();"), "'g'.*on a device object; write 'device' after"),
+    "thread reference to a constant": ("int g(const thread int& a) { return a; }\n" + body("f[0] = §g(n);"), "constant memory for the thread parameter 1 of 'g'"),
+    "cast to a thread pointer": (body("§((thread int*)f)[1] = 1;"), "device memory for thread memory"),
+    "address of a component": (body("f[0] = *(device int*)§&v[0].y;"), "address of a vector's component"),
+    "reference to a component": (body("float4 a = 0; thread float& §r = a[n]; r = 1;"), "reference to a vector's component"),
+    "float to bfloat": (body("bfloat b = §f[0];"), r"implicit conversion to 'bfloat'; write 'bfloat\(...\)'"),
+    "exact literal to bfloat": (body("bfloat b; b = §1.0f;"), "implicit conversion to 'bfloat'"),
+    "half beside bfloat": (body("bfloat b = 1; f[0] = §b * half(2);"), "mix 'half' and 'bfloat'"),
+    "narrowing": (body("int a[] = {§f[0]};"), "narrowing inside braces.*cast the value"),
+    "deduced class arguments": ("template <typename T> struct P { P(T) {} };\n" + body("§P p(1);"), "at language version 3.2; write out .* or ask for version 4.0"),
+    "operator on vectors": ("float4 §operator%(float4 a, float4 b) { return a; }", "operands are all scalars or vectors"),
+    "inputs of two widths": ("kernel void k(uint2 a [[thread_position_in_grid]], uint b [[§threads_per_grid]]) {}", "'uint2 a' and 'uint b'"),
+    "conversion that no vector bridges": ("struct S { S(float, float) {} };\nvoid g(S) {}\n" + body("§g(f[0]);"), "no matching function for call to 'g'"),
     "missing header": ('#include §"absent.h"', "'absent.h' file not found"),
     "error directive": ("#§error stop here", "stop here"),
     "in a macro's argument": ("#define TWICE(x) ((x) + (x))\n" + body("f[0] =    TWICE(1 +  §nope);"), "'nope'"),
@@ -143,15 +167,20 @@ def test_warnings_come_with_the_library(front_end):
     assert "<source>:3:8: warning: equality comparison" in library.warnings
 
 
-def test_only_an_implicit_conversion_to_bfloat_is_warned_of(front_end):
-    library = front_end(
-        "kernel void k(device bfloat* b, device half* h, device float* f) {\n"
-        "  h[0] = f[0]; b[0] = bfloat(f[0]); f[1] = b[0] + int(f[2]);\n"
-        "  b[1] = f[0];\n}"
-    )
-    assert re.findall(r"<source>:(\d+):\d+: warning: (.*)", library.warnings) == [
-        ("3", "Apple's compiler refuses an implicit conversion to 'bfloat'; write 'bfloat(...)'")
-    ]
+def test_a_feature_of_cpp17_is_warned_of_in_metal_3_unless_a_pragma_says_not_to(front_end):
+    source = body("if constexpr (true) f[0] = 1;")
+    pragma = '#pragma clang diagnostic ignored "-Wc++17-extensions"\n'
+    assert "<source>:2:6: warning: constexpr if is a C++17 extension" in front_end(source).warnings
+    assert front_end(pragma + source).warnings == ""
+    assert front_end(source, language_version=400).warnings == ""
+
+
+def test_stored_source_gets_a_warning_for_each_kind_of_refusal(front_end):
+    source = "struct A {};\nstruct B : A {};\n" + body("int a[] = {f[0]}; f[1] = a[0];")
+    library = front_end(source, stored=True)
+    assert [kernel["name"] for kernel in library.reflection["kernels"]] == ["k"]
+    found = re.findall(r"<source>:(\d+):\d+: (\w+): Metal refuses (\w+)", library.warnings)
+    assert found == [("2", "warning", "derived"), ("4", "warning", "narrowing")]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,6 @@ def names(library):
     "source",
     [
         KERNEL.encode("utf-8-sig"),
-        KERNEL.encode("utf-16"),
         KERNEL.encode("latin-1"),
         KERNEL.replace("\n", "\r\n").encode(),
         KERNEL.replace("\n", "\r").encode(),
@@ -25,7 +24,7 @@ def names(library):
         KERNEL.replace("kernel ", "\xa0kernel\xa0").encode(),
         (KERNEL + " // no newline").encode(),
     ],
-    ids=["bom", "utf-16", "latin-1", "crlf", "cr", "continuation", "nbsp", "last-comment"],
+    ids=["bom", "latin-1", "crlf", "cr", "continuation", "nbsp", "last-comment"],
 )
 def test_encodings_and_line_endings_do_not_matter(front_end, source):
     assert names(front_end(source)) == ["k"]
@@ -85,3 +84,8 @@ def test_fast_math_allows_reassociation_and_a_pragma_takes_it_back(front_end):
     pragma = "#pragma METAL fp math_mode(safe)\n"
     assert "fadd reassoc" not in front_end(pragma + source, fast_math=True).ir
     assert "fmuladd" not in front_end("#pragma METAL fp contract(off)\n" + source).ir
+
+
+def test_utf16_is_refused_by_name(front_end):
+    with pytest.raises(ShaderError, match="UTF-16 text; save the file as UTF-8"):
+        front_end(KERNEL.encode("utf-16"))

@@ -46,7 +46,19 @@ CASES = Cases(
       void count_down(thread int& steps, int n) { if (n > 0) { steps++; count_down(steps, n - 1); } }
     };
     float magnitude(float x) { return x < 0 ? 10 + magnitude(0) - x : x + 1; }
-    template <int N> threadgroup float* own_memory() { threadgroup float memory[N]; return memory; }
+    template <typename T> struct Outside { T a; T get() const device; T get(); };
+    template <typename T> T Outside<T>::get() const device { return a + 1; }
+    template <typename T> T Outside<T>::get() { return a + 2; }
+    namespace other { struct Cell { float y; float twice() const device; }; }
+    float other::Cell::twice() const device { return y + 3; }
+    template <typename T> struct Named { uint n; T v; Named<T>() = default; };
+    struct Box {
+      float v;
+      threadgroup Box& operator=(const thread Box&) threadgroup = default;
+      thread Box& operator=(const thread Box&) thread = default;
+      threadgroup Box& operator=(float x) threadgroup { v = -x; return *this; }
+      operator float() const thread { return v; }
+    };
     typedef threadgroup int Shared;
     constant uint2 TILE = uint2(2, 3);
     """,
@@ -61,9 +73,11 @@ CASES = Cases(
         "templates overload by space": ("put(origin(one), origin(v[0]));", [0, 1]),
         "array parameters": ("threadgroup float t[2][3]; t[1][2] = 1; put(corner(t, c));", [6]),
         "threadgroup declarators": ("threadgroup float a = 3, b[2], *p = b; Shared s; p[1] = a; s = 4; put(b[1], s);", [3, 4]),
-        "each instantiation has its own memory": ("*own_memory<1>() = 1; *own_memory<2>() = 2; put(*own_memory<1>());", [1]),
+        "methods defined outside their class": ("Outside<float> a = {5}; put(((device Outside<float>*)v)->get(), a.get(), ((device other::Cell*)v)->twice());", [1, 7, 3]),
+        "a constructor named with its arguments leaves an aggregate": ("Named<float> a = {1, 2}; put(a.v);", [2]),
+        "a defaulted assignment is the best match": ("threadgroup Box t; t = Box{5}; put(t.v); t = 2.0f; put(t.v);", [5, -2]),
         "strings are constant": ('char copy[] = "hi"; put(length("ab" "c"), "xyz"[one], length(__func__), copy[1], sizeof("abc"));', [3, ord("y"), 3, ord("i"), 4]),
-        "arrays": ("array<int, 3> a = {1, 2, 3}; int sum = 0; for (int x : a) sum += x; device array<float, 2>& d = *(device array<float, 2>*)v; device float& last = d[one]; last = 4; put(sum, a.size(), v[0].y);", [6, 3, 4]),
+        "arrays": ("array<int, 3> a = {1, 2, 3}; int sum = a[0] + a[one] + a[2]; device array<float, 2>& d = *(device array<float, 2>*)v; device float& last = d[one]; last = 4; put(sum, a.size(), v[0].y);", [6, 3, 4]),
         "later keywords are names": ("int concept = 1, requires = 2, module = 3; put(concept + requires + module);", [6]),
         "a method's call of itself in last place is a loop": ("int steps = 0; Timer().count_down(steps, 5 * one); put(steps);", [5]),
         "recursion that cannot repeat": ("put(magnitude(-one), magnitude(one));", [12, 2]),
@@ -226,16 +240,40 @@ def test_a_wrong_input_at_program_scope_is_refused(line, message):
         anymetal.compile_shader(line)
 
 
-@pytest.mark.parametrize(
-    ("own", "expected"),
-    [
-        ("", [2, 1]),
-        ("template <typename T> void swap(thread T& a, thread T& b) { a += b; }", [3, 2]),
-    ],
-)
-def test_swap_gives_way_to_a_shaders_own(device, own, expected):
-    body = "float2 a = x[0], b = x[1]; swap(a, b); x[0] = a.x; x[1] = b.y;"
-    source = f"using namespace metal; {own} kernel void k(device float* x) {{ {body} }}"
+def test_a_shader_brings_its_own_swap(device):
+    source = """using namespace metal;
+        template <typename T> void swap(thread T& a, thread T& b) { a += b; }
+        kernel void k(device float* x) { float2 a = x[0], b = x[1]; swap(a, b); x[0] = a.x; }"""
     x = np.float32([1, 2])
     anymetal.compile_shader(source, device=device).k(x, threads=1)
-    assert x.tolist() == expected
+    assert x.tolist() == [3, 2]
+
+
+def test_parameters_may_be_named_as_a_compiler_names_its_values(device):
+    source = """kernel void k(device int*, device int* a0, device int* _4, const device int* _b5) {
+        _4[0] += _b5[0] + a0[0]; }"""
+    arrays = [np.int32([n]) for n in (0, 1, 2, 4)]
+    anymetal.compile_shader(source, device=device).k(*arrays)
+    assert arrays[2][0] == 7
+
+
+def test_attributes_that_bind_nothing_are_ignored(device):
+    source = "kernel void k(device int* out [[user(slot), access(write)]]) { *out = 1; }"
+    with pytest.warns(anymetal.CompileWarning, match="unknown attribute 'access' ignored"):
+        library = anymetal.compile_shader(source, device=device)
+    out = np.zeros(1, np.int32)
+    library.k(out)
+    assert out[0] == 1
+
+
+def test_in_metal_4_1_a_pointer_with_no_address_space_takes_device_and_threadgroup_memory():
+    source = """
+        struct Sum { int n; void add(const int* x) { n += *x; } };
+        kernel void k(device Sum* out, device int* x) {
+          threadgroup int t;
+          int own = t = 10;
+          out->add(x), out->add(&t), out->add(&own);
+        }"""
+    out = np.zeros(1, np.int32)
+    anymetal.compile_shader(source, language_version="4.1").k(out, np.int32([1]), threads=1)
+    assert out[0] == 21

@@ -9,12 +9,16 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import anymetal
+
 from .cases import Cases
 
 SCALARS = Cases(
     """
     template <typename T> int literal_size() { return sizeof(0.1 * T(1)); }
     template <typename To, typename From> To cast(From x) { return static_cast<To>(x); }
+    int kind(float, float) { return 1; }
+    int kind(bfloat, bfloat) { return 2; }
     static_assert(is_same_v<decltype(1.0), float> && is_same_v<decltype(1.0h), half>, "");
     static_assert(is_same_v<decltype(1.0bf), bfloat> && is_same_v<decltype(1ull), ulong>, "");
     static_assert(is_same_v<decltype(half() * 2), half>, "");
@@ -30,6 +34,7 @@ SCALARS = Cases(
         "bfloat arithmetic rounds at each step": ("bfloat b = bfloat(256 * one); put(b + 1.0bf + 1.0bf);", [256]),
         "bfloat rounds to nearest": ("put(bfloat(one * 3.14159f), 0.1bf);", np.array([3.14159, 0.1], ml_dtypes.bfloat16)),
         "half and bfloat cast to each other": ("put(cast<half>(bfloat(1.5f * one)), cast<bfloat>(half(257 * one)), cast<int>(2.5f));", [1.5, 256, 2]),
+        "a float is no match for a bfloat parameter": ("bfloat b = one; put(kind(b, 1.0f), kind(b, b), bfloat2(c[0].x, 2.0f), bfloat2(c[0].z));", [1, 2, 1, 2, 3, 3]),
         "char is signed": ("put(char(200 * one), uchar(-one));", [-56, 255]),
         "as_type keeps the bits": ("put(as_type<float>(0x40400000 * one), as_type<uchar4>(0x04030201 * one), as_type<half2>(0x40003c00u));", [3, 1, 2, 3, 4, 1, 2]),
         "limits of floats": ("put(numeric_limits<float>::max(), FLT_MIN, FLT_EPSILON, numeric_limits<half>::lowest(), HALF_MIN, numeric_limits<bfloat>::max(), numeric_limits<half>::infinity(), NAN);",
@@ -46,6 +51,13 @@ VECTORS = Cases(
       for (ushort i = 0; i < N; i++) sum += a[i];
       return sum;
     }
+    typedef float own4 __attribute__((ext_vector_type(4)));
+    struct Scalar { float a; operator float() const { return a; } };
+    struct Holder { float2 a; Holder(float2 v) : a(v) {} };
+    float second(Holder h) { return h.a.y; }
+    float last(float3 a) { return a.z; }
+    struct __attribute__((packed)) Tight { char tag; float4 value; };
+    static_assert(sizeof(Tight) == 17, "");
     constant float3 TABLE[] = {float3(1), {1, 2, 3}, 2 * float3(4, 5, 6).zyx};
     constexpr constant int2 SIZE = int2(1, 2) + 3;
     static_assert(SIZE.x == 4 && SIZE[1] == 5 && SIZE.yx.x == 5, "");
@@ -69,6 +81,10 @@ VECTORS = Cases(
         "volatile vectors": ("volatile device float4* p = v; p[0] = c[0]; p[0] += c[0]; p[0].xy = 7; float4 a; a = p[0]; put(a, p[0].wz);", [7, 7, 6, 8, 8, 6]),
         "packed vectors": ("device packed_float3* p = (device packed_float3*)v; p[0] = c[0].xyz; p[1] = p[0] * 2; p[1].z += p[0][one]; put(v[0], v[1], p[0] + p[1]);", [1, 2, 3, 2, 4, 8, 0, 0, 3, 6, 11]),
         "conditionals mix spaces": ("packed_float2 p = c[1].xy; put(one ? c[0] : v[0], one > 1 ? c[0] : float4(7), one ? p : float2(0));", [1, 2, 3, 4, 7, 7, 7, 7, 5, 6]),
+        "clang's own vector types are Metal's": ("own4 a = c[0]; put(dot(a, a), a.wz);", [30, 4, 3]),
+        "a splat joins a class's conversion": ("Scalar s = {2}; float2 a = s; put(a, last(s), s * c[0].xy); a = Scalar{3}; put(a, second(c[0].w));", [2, 2, 2, 2, 4, 3, 3, 4]),
+        "an array of vectors is given number by number": ("float2 a[2] = {1, 2, 3, 4}; put(a[0], a[1]);", [1, 2, 3, 4]),
+        "vectors are packed into structs": ("device Tight* t = (device Tight*)v; t[one].value = c[0]; t[one].value += c[1]; t[one].value.zw = t[one].value.yx; put(t[1].value, t[1].value[one]);", [6, 8, 8, 6, 8]),
         "the width is deduced": ("put(total(c[0]), total(int2(one, 2)));", [10, 3]),
         "program scope vectors": ("put(TABLE[one], TABLE[one + 1], SIZE);", [1, 2, 3, 12, 10, 8, 4, 5]),
     },
@@ -106,3 +122,16 @@ def test_vectors_follow_the_specification(device, case):
 @pytest.mark.parametrize("case", list(MATRICES))
 def test_matrices_follow_the_specification(device, case):
     MATRICES.check(case, device)
+
+
+def test_a_vector_from_too_many_or_too_few_components_is_warned_of(device):
+    source = """kernel void k(device float4* v) {
+        v[0].xyz = float3(v[1]);
+        v[1] = float4(v[1].zw, 5.0f);
+    }"""
+    with pytest.warns(anymetal.CompileWarning) as caught:
+        library = anymetal.compile_shader(source, device=device)
+    assert [warning.message.lineno for warning in caught] == [2, 3]
+    v = np.float32([[0, 0, 0, 0], [1, 2, 3, 4]])
+    library.k(v, threads=1)
+    assert v[:, :3].tolist() == [[1, 2, 3], [3, 4, 5]]

@@ -24,10 +24,82 @@ constexpr bool complete<T&> = complete<T*>;
 template <typename T>
 concept in_thread_space = __is_same(T, typename without_space<T>::type);
 
+// Of what the shader takes the address of a member or an element.
+template <typename T>
+struct addressable {
+  static_assert(!shape<plain<T>>::is_vector,
+                "Metal refuses the address of a vector's component; use a variable, or cast the "
+                "address of the whole vector");
+};
+
+// Metal's conversion from a scalar to a vector, or between packed and plain vectors, is built in, so
+// it may come before or after one of the shader's own. Ours is a constructor, and needs this help.
+template <typename From>
+struct as_vector {
+  From&& value;
+  template <typename V>
+    requires(shape<V>::is_vector && __is_convertible(From, V))
+  constexpr operator V() const {
+    return value;
+  }
+};
+template <typename To>
+void __accept(To);
+template <typename From, typename To>
+concept reaches_class = is_own_class<To> && !__is_aggregate(To) && !is_own_class<plain<From>> &&
+                        requires(as_vector<From> vector) { __accept<To>({vector}); };
+template <typename From>
+struct bridge {
+  From&& value;
+  template <typename To>
+    requires(__is_convertible(From, To) || reaches_vector<From, To> || reaches_class<From, To>)
+  constexpr operator To() const {
+    if constexpr (__is_convertible(From, To)) {
+      return static_cast<From&&>(value);
+    } else if constexpr (reaches_vector<From, To>) {
+      using Step = metal::conditional_t<__is_convertible(From, scalar_of<To>), scalar_of<To>,
+                                        typename repacked<To>::type>;
+      const Step step = static_cast<From&&>(value);
+      return step;
+    } else {
+      return {as_vector<From>{static_cast<From&&>(value)}};
+    }
+  }
+};
+template <typename From>
+constexpr bridge<From> __bridged(From&& value) {
+  return {static_cast<From&&>(value)};
+}
+
+// A literal whose value clang's warnings cannot see, though constant expressions can.
+inline float __at_run_time(float literal) { return literal; }
+constexpr float __unknown(float literal) {
+  if consteval {
+    return literal;
+  }
+  return __at_run_time(literal);
+}
+
+// One of a call's arguments, whose types are `All`.
+template <typename... All, typename T>
+constexpr decltype(auto) __unmixed(T&& value) {
+  if constexpr (__is_same(plain<T>, __bf16) && (__is_same(plain<All>, float) || ...)) {
+    return float(value);
+  } else {
+    return static_cast<T&&>(value);
+  }
+}
+
 // Stores a threadgroup variable's initial value.
 template <typename To, typename From>
 void __initialise(To& to, const From& from) {
   __builtin_memcpy((void*)&to, &from, sizeof(From));
+}
+
+// A defaulted assignment to an object in any address space.
+template <typename To, typename From>
+void __assign(To& to, const From& from) {
+  *(plain<To>*)&to = *(const plain<To>*)&from;
 }
 
 bool __is_defined(constant void* function_constant) __asm__("air.is_function_constant_defined");

@@ -75,6 +75,26 @@ struct components<T, 16> {
 template <typename T>
 concept number = __is_arithmetic(T) || (__is_enum(T) && !__is_scoped_enum(T));
 
+// Whether an S converts to a T only when cast.
+template <typename T, typename S>
+concept needs_cast = !__is_same(via<T, S>, S) || (__is_same(T, __bf16) && __is_same(S, float));
+
+template <typename T>
+concept is_own_class = __is_class(T) && !shape<T>::is_vector;
+
+// Whether a class converts to V's component type, or to V packed the other way, and so to V.
+template <typename V>
+struct repacked;
+template <typename T, typename Size, bool P>
+struct repacked<vector<T, Size, P>> {
+  using type = vector<T, Size, !P>;
+};
+template <typename C, typename V>
+concept reaches_vector =
+    is_own_class<plain<C>> && shape<V>::is_vector &&
+    (__is_convertible(C, typename shape<V>::scalar) ||
+     __is_convertible(C, typename repacked<V>::type));
+
 // The vector that `a op b` works on: two vectors of one type, or a vector and a scalar, which is
 // converted to the component type. A floating-point scalar does not convert to an integer.
 template <typename A, typename B>
@@ -90,11 +110,10 @@ struct operands<vector<T, Size, P>, S> : operands<vector<T, Size, P>, vector<T, 
 template <number S, typename T, typename Size, bool P>
 struct operands<S, vector<T, Size, P>> : operands<vector<T, Size, P>, S> {};
 // A shader's own class takes part through its conversion operator.
-template <typename T, typename Size, bool P, typename C>
-  requires(__is_class(C) && !shape<C>::is_vector && __is_convertible(C, vector<T, Size, false>))
+template <typename T, typename Size, bool P, is_own_class C>
+  requires(__is_convertible(C, vector<T, Size, false>) || reaches_vector<C, vector<T, Size, false>>)
 struct operands<vector<T, Size, P>, C> : operands<vector<T, Size, P>, vector<T, Size, P>> {};
-template <typename C, typename T, typename Size, bool P>
-  requires(__is_class(C) && !shape<C>::is_vector)
+template <is_own_class C, typename T, typename Size, bool P>
 struct operands<C, vector<T, Size, P>> : operands<vector<T, Size, P>, C> {};
 
 template <typename T, int N, bool Packed>
@@ -112,7 +131,7 @@ struct alignas(Packed ? sizeof(T)
   }
 
   template <typename S>
-    requires(!__is_same(via<T, S>, S))
+    requires needs_cast<T, S>
   constexpr explicit vector(S all) : vector(T(float(all))) {}
 
   // Braces give the leading components and zero the rest, where parentheses would repeat one value.
@@ -164,8 +183,29 @@ struct alignas(Packed ? sizeof(T)
   // Any other run of scalars and vectors that has N components in all.
   template <typename... A>
     requires(sizeof...(A) > 1 && (shape<A>::count + ...) == N &&
-             (sizeof...(A) < N || N > 4 || (!__is_same(via<T, A>, A) || ...)))
+             (sizeof...(A) < N || N > 4 || (needs_cast<T, A> || ...)))
   constexpr vector(A... parts) : vector(__join(), parts...) {}
+
+  // The specification forbids these two, but shaders that ship on Macs have them.
+  template <typename U, int M, bool P>
+    requires(M > N)
+  constexpr explicit vector(const vector<U, char[M], P>& longer)
+      __attribute__((diagnose_if(true,
+                                 "this drops a vector's last components, against Metal's "
+                                 "specification; select them, as in 'v.xyz'",
+                                 "warning"))) {
+    auto& [... c] = *this;
+    int i = 0;
+    ((c = T(via<T, U>(longer[i++]))), ...);
+  }
+  template <typename... A>
+    requires(sizeof...(A) > 1 && (shape<A>::is_vector || ...) && (shape<A>::count + ...) < N)
+  constexpr vector(A... parts)
+      __attribute__((diagnose_if(true,
+                                 "too few components for this vector, against Metal's "
+                                 "specification; give them all",
+                                 "warning")))
+      : vector(__join(), parts...) {}
 
   template <typename Self>
   constexpr auto& operator[](this Self& self, size_t i) {
@@ -185,7 +225,7 @@ struct alignas(Packed ? sizeof(T)
   // Takes the first part apart and moves its components to the end, until only those are left.
   template <int Done = 0, typename First, typename... Rest>
   static constexpr __base __flatten(First first, Rest... rest) {
-    if constexpr (Done == N) {
+    if constexpr (Done == 1 + sizeof...(Rest)) {
       return {first, rest...};
     } else if constexpr (shape<First>::is_vector) {
       auto& [... c] = first;
@@ -201,11 +241,15 @@ struct alignas(Packed ? sizeof(T)
 template <typename V>
 concept integer_vector = __is_integral(typename shape<V>::scalar);
 
+// What an operand is cast to on its way to V.
+template <typename V, typename A>
+using operand = metal::conditional_t<is_own_class<A> && !__is_convertible(A, V), V, const A&>;
+
 // `Kind` says which vectors have the operator, and `Result` is `type` or `mask`.
 #define __METAL_BINARY(op, Kind, Result)                                    \
   template <typename A, typename B, Kind V = typename operands<A, B>::type> \
   constexpr typename operands<A, B>::Result operator op(A a, B b) {         \
-    const V &left = a, &right = b;                                          \
+    const V &left = operand<V, A>(a), &right = operand<V, B>(b);            \
     auto& [... l] = left;                                                   \
     auto& [... r] = right;                                                  \
     return typename operands<A, B>::Result((l op r)...);                    \

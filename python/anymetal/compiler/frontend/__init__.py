@@ -3,38 +3,75 @@
 from __future__ import annotations
 
 from .. import limits
+from ..errors import ShaderError
 from ..records import Library, Options
-from . import clang, prelude
+from . import clang, dialect, prelude
 from .checks import checked_ir
 from .diagnostics import Reporter
+from .dialect.verdict import Verdict
 from .module import Module
 from .preprocess import preprocess
 from .reflect import reflect
 from .repairs import Repairs
-from .rewrite import rewrite
-from .tokens import TokenError, Tokens, decode
+from .rewrite import Shader, rewrite
+from .tokens import UTF16_MARKS, TokenError, Tokens, decode
+from .vectors import packs_structs
 
 
 def compile_source(source: bytes, name: str, options: Options) -> Library:
     """Compile every kernel of a shader. `name` is what diagnostics call the file."""
     if len(source) > limits.SOURCE_BYTES:
         raise limits.too_much_source(name, f"the source, of {len(source)} bytes,")
-    text = decode(source)
-    reporter = Reporter(name, text)
+    text, version = decode(source), options["language_version"]
+    if not options.get("stored"):
+        if source.startswith(UTF16_MARKS):
+            message = f"{name}:1:1: error: Metal refuses UTF-16 text; save the file as UTF-8\n"
+            raise ShaderError(message, name, 1, 1)
+        return _compile(text, name, options, Reporter(name, text, version))
+
+    # Stored source means what it meant when it was stored. A second compile says what is amiss.
+    library = _compile(text, name, options, Reporter(name, text, version))
+    reporter = Reporter(name, text, version, only_warns=True)
+    try:
+        _compile(text, name, {**options, "stored": False}, reporter)
+    except ShaderError as error:
+        return library._replace(warnings=reporter.warnings + error.text)
+    return library._replace(warnings=reporter.warnings)
+
+
+def _compile(text: str, name: str, options: Options, reporter: Reporter) -> Library:
+    is_strict = not options.get("stored")
     unit = preprocess(text, name, options, reporter)
     tokens = Tokens(unit.text)
+    verdict = Verdict(options["language_version"])
     try:
         shader = rewrite(tokens)
-        repairs = Repairs(tokens, shader.declarations)
-        while True:
-            head = prelude.build(tokens, shader.own_names)
-            ir, messages, failed = clang.emit_ir(head + tokens.rewritten(), options)
-            if not failed or not repairs.apply(messages, head.count("\n")):
-                break
-        warnings = reporter.from_compiler(messages, failed, tokens, head.count("\n"))
-        module = Module(ir)
-        reflection = reflect(module, shader, tokens)
+        if is_strict:
+            dialect.check_tokens(tokens, shader, verdict)
+            reporter.from_rules(tokens, verdict.take())
+        module = _translate(tokens, shader, options, reporter)
+        reflection = reflect(module, shader, tokens, verdict)
+        if is_strict:
+            dialect.check_ir(module, tokens, shader, verdict)
+            reporter.from_rules(tokens, verdict.take())
         ir = checked_ir(module, reflection, tokens)
     except TokenError as error:
         raise reporter.at_token(tokens, error) from None
-    return Library(reflection, ir, unit.included, unit.absent, unit.warnings + warnings)
+    remarks = reporter.remarks(tokens, verdict.remarks)
+    return Library(reflection, ir, unit.included, unit.absent, reporter.warnings, remarks)
+
+
+def _translate(tokens: Tokens, shader: Shader, options: Options, reporter: Reporter) -> Module:
+    """Run clang, and again for as long as its errors can be repaired."""
+    repairs = Repairs(tokens, shader.outline.declarations)
+    is_packed = not options.get("stored") and packs_structs(tokens)
+    while True:
+        head = prelude.build(tokens, shader.own_names)
+        ir, messages, failed = clang.emit_ir(head + tokens.rewritten(), options, is_packed)
+        if not failed or not repairs.apply(messages, head.count("\n")):
+            break
+    head_lines = head.count("\n")
+    if failed:
+        messages, head_lines = repairs.undo_guesses(messages, head_lines)
+    reporter.from_compiler(messages, failed, tokens, head_lines)
+    return Module(ir, is_packed)

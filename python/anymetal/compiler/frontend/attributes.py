@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from typing import NamedTuple
 
+from ..ir.entry import SCALAR_INPUTS, VECTOR_INPUTS
 from .tokens import Span, Tokens
 
 # Attributes that mean the same in C++, and stay.
@@ -12,6 +13,33 @@ _STANDARD = frozenset(
     ["maybe_unused", "nodiscard", "fallthrough", "deprecated", "noreturn", "likely", "unlikely",
      "no_unique_address", "clang", "gnu"]
 )  # fmt: skip
+
+BINDINGS = VECTOR_INPUTS | SCALAR_INPUTS | {"buffer", "threadgroup"}
+KNOWN = BINDINGS | frozenset(
+    """
+    kernel host_name function_constant max_total_threads_per_threadgroup user user_annotation id
+    required_threads_per_threadgroup raster_order_group visible stitchable function_groups
+    texture sampler stage_in attribute imageblock_data alias_implicit_imageblock
+    alias_implicit_imageblock_color render_target_array_index stage_in_grid_origin
+    stage_in_grid_size
+    vertex fragment mesh object intersection patch early_fragment_tests payload primitive_culled
+    max_total_threadgroups_per_mesh_grid position invariant point_size clip_distance shared
+    viewport_array_index vertex_id instance_id base_vertex base_instance amplification_id
+    amplification_count patch_id position_in_patch color index depth stencil sample_mask sample_id
+    post_depth_coverage front_facing point_coord barycentric_coord primitive_id flat
+    center_perspective center_no_perspective centroid_perspective centroid_no_perspective
+    sample_perspective sample_no_perspective pixel_position_in_tile pixels_per_tile tile_index
+    accept_intersection continue_search distance
+    """.split()  # noqa: SIM905
+)
+
+
+def did_you_mean(name: str) -> str:
+    """The end of a message about an attribute that is not `KNOWN`."""
+    import difflib
+
+    near = difflib.get_close_matches(name, sorted(KNOWN), 1, cutoff=0.75)
+    return f"; did you mean '{near[0]}'?" if near else ""
 
 
 class Attribute(NamedTuple):

@@ -1,4 +1,4 @@
-"""What Metal refuses and only the IR shows: recursion, missing definitions and the like."""
+"""What cannot run and only the IR shows: recursion, missing definitions and mutable globals."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ import re
 from ..records import Reflection
 from .locations import SourceMap
 from .module import SYMBOL, Module
-from .spelling import SPACES
 from .tokens import TokenError, Tokens, is_name
 
 _PROVIDED = ("llvm.", "air.", "__metal_", "anymetal.")
-_RECURSION = "recursion is not supported in Metal: '{}' calls itself"
+_RECURSION = "'{}' calls itself: Metal has recursion, but anymetal does not yet"
 
 
 def checked_ir(module: Module, reflection: Reflection, tokens: Tokens) -> str:
@@ -50,8 +49,11 @@ class _Checker:
                 continue
             name = self._module.debug.name(variable)
             if name:
-                kind = "static" if symbol.startswith("_ZZ") else "program scope"
-                message = f"{kind} variable '{name}' must be in the constant address space"
+                kind = "static" if symbol.startswith("_ZZ") else "program-scope"
+                message = (
+                    f"Metal refuses the {kind} variable '{name}' outside the constant address "
+                    "space; write 'constant' before its type, or keep it in a buffer"
+                )
                 raise TokenError(self._token(variable, name), message)
 
     def check_calls(self, kernel: str) -> None:
@@ -61,8 +63,6 @@ class _Checker:
             caller = next(reversed(path))
             callee = next(path[caller], None)
             if callee is None:
-                self._check_casts(caller)
-                self._check_thread_pointers(caller)
                 self._checked.add(caller)
                 path.popitem()
             elif callee == kernel:
@@ -98,52 +98,6 @@ class _Checker:
             callees = self._references(caller)
             found += [f for f in callees if f in self._module.functions and f not in found]
         return found
-
-    def _check_casts(self, function: str) -> None:
-        """clang lets a C-style cast change the address space. Metal does not."""
-        body = self._module.functions[function].body
-        if " to ptr addrspace(" not in body:
-            return
-        pointer = r"ptr addrspace\((\d)\)"
-        pattern = rf"addrspacecast \(?{pointer} \S+ to {pointer}.*!dbg (!\d+)"
-        if cast := re.search(pattern, body):
-            message = f"a {SPACES[cast[1]]} pointer cannot be cast to a {SPACES[cast[2]]} pointer"
-            raise TokenError(self._token(cast[3], ""), message)
-
-    def _check_thread_pointers(self, function: str) -> None:
-        """`thread` is clang's generic space, to which any pointer converts. In Metal none does."""
-        module, debug = self._module, self._module.debug
-        header, body = module.functions[function]
-        if "addrspacecast" not in body or "!dbg" not in header:
-            return
-        casts = dict(
-            re.findall(r"(%[\w.]+) = addrspacecast ptr addrspace\((\d)\) \S+ to ptr,", body)
-        )
-
-        def refuse_if_pointer(operand: str, type_key: str, line: str) -> None:
-            folded = re.search(r"addrspacecast \(ptr addrspace\((\d)\) @\S+ to ptr\)", operand)
-            space = folded[1] if folded else casts.get(operand.rpartition(" ")[2])
-            pointee = debug.pointee(type_key) if space else None
-            if space and pointee and not pointee[1]:
-                message = f"a {SPACES[space]} pointer cannot be converted to a thread pointer"
-                raise TokenError(self._token(line.rpartition("!dbg ")[2], ""), message)
-
-        for line in body.split("\n"):
-            if line.startswith("  store ptr ") and "!dbg" in line:
-                value, _, rest = line.rpartition(", ptr ")
-                if "addrspacecast" in value or value.rpartition(" ")[2] in casts:
-                    slot = re.escape(rest.partition(",")[0])
-                    variable = re.search(rf"#dbg_declare\(ptr {slot}, (!\d+)", body)
-                    if variable:
-                        refuse_if_pointer(value, debug.node(variable[1])["type"], line)
-            elif " call " in line and (call := re.search(SYMBOL + r"\((.*)\) #", line)):
-                callee = module.functions.get(call[1])
-                if callee and "!dbg" in callee.header and "%this" not in callee.header:
-                    types = debug.signature(module.subprogram(call[1]))[1:]
-                    operands = call[2].split(", ")
-                    if len(operands) == len(types):
-                        for operand, type_key in zip(operands, types, strict=True):
-                            refuse_if_pointer(operand, type_key, line)
 
     def _references(self, function: str) -> dict[str, None]:
         return dict.fromkeys(self._symbol.findall(self._module.functions[function].body))

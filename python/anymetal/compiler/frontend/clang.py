@@ -6,6 +6,7 @@ import os
 
 from .. import limits, toolchain
 from ..records import Options
+from .dialect import bfloat, standard
 
 _COMMON = f"""
     clang -cc1 -triple {toolchain.IR_TRIPLE} -disable-free -nostdsysteminc -nobuiltininc
@@ -24,15 +25,16 @@ _COMPILE = f"""
     -fno-diagnostics-use-presumed-location -fdiagnostics-print-source-range-info
     -fno-elide-type
     -fbracket-depth {limits.BRACKET_DEPTH} -ftemplate-depth={limits.TEMPLATE_DEPTH}
-    -Wno-duplicate-decl-specifier -Wno-c++11-narrowing -Wno-deprecated -Wno-gcc-compat
+    -Wno-duplicate-decl-specifier -Wno-deprecated -Wno-gcc-compat
     -Wno-ambiguous-reversed-operator -Wno-c99-designator -Wno-reorder-init-list
     -Wno-invalid-source-encoding -Wno-constant-logical-operand -Werror=vla
     -Wno-elaborated-enum-base
 """.split()
 
-# Finds implicit conversions to bfloat, which Metal lacks. The reporter drops the other findings.
-_NARROWING = ["-Wimplicit-float-conversion", "-Wno-implicit-int-float-conversion"]
-
+# Only under Darwin's rules does `__attribute__((packed))` pack members that are classes.
+_DARWIN_TRIPLE = "nvptx64-apple-darwin"
+_FOR_STORED_SOURCE = ["-D__METAL_LENIENT__=1", "-Wno-c++11-narrowing"]
+_FAST_MATH_MACROS = ["-D__FAST_MATH__=1", "-D__METAL_MATH_FP32_FUNCTIONS_FAST__=1"]
 _FAST_MATH = ["-ffp-contract=fast", "-mreassociate", "-freciprocal-math", "-fno-signed-zeros"]
 
 
@@ -45,6 +47,8 @@ def predefined(options: Options) -> list[str]:
     return [
         f"-D__METAL_VERSION__={options['language_version']}",
         f"-D__METAL_FAST_MATH__={int(options['fast_math'])}",
+        *(_FAST_MATH_MACROS if options["fast_math"] else []),
+        *(_FOR_STORED_SOURCE if options.get("stored") else []),
     ]
 
 
@@ -61,8 +65,8 @@ def _run(arguments: list[str], text: str, most: int) -> tuple[str, str, bool]:
 
 def expand(text: str, search_path: list[str], options: Options) -> tuple[str, str, bool]:
     """Preprocess. Returns the output, the diagnostics, and whether there was an error."""
-    standard = "-std=gnu++17" if options["language_version"] >= 400 else "-std=gnu++14"
-    arguments = ["-E", "-dI", standard, "-undef", "-D__clang__=1", *predefined(options)]
+    language = "-std=gnu++17" if options["language_version"] >= 400 else "-std=gnu++14"
+    arguments = ["-E", "-dI", language, "-undef", "-D__clang__=1", *predefined(options)]
     # Only with this flag are macros expanded in `#pragma unroll N`.
     arguments.append("-fms-extensions")
     # Quoted includes of standard input are looked up in the working directory first.
@@ -73,12 +77,19 @@ def expand(text: str, search_path: list[str], options: Options) -> tuple[str, st
     return _run(arguments, text, limits.SOURCE_BYTES)
 
 
-def emit_ir(text: str, options: Options) -> tuple[str, str, bool]:
+def emit_ir(text: str, options: Options, is_packed: bool) -> tuple[str, str, bool]:
     """Compile rewritten text. Returns as `expand` does."""
     maths = _FAST_MATH if options["fast_math"] else ["-ffp-contract=on"]
-    narrowing = _NARROWING if "__uses_bfloat " in text else []
-    arguments = [*_COMPILE, *maths, *narrowing, *predefined(options), f"-I{stdlib_dir()}"]
-    return _run(arguments, text, toolchain.MOST_OUTPUT)
+    arguments = [*_COMPILE, *maths, *predefined(options), f"-I{stdlib_dir()}"]
+    if not options.get("stored"):
+        arguments += standard.flags(options["language_version"])
+        arguments += bfloat.FLAGS if "bfloat" in text else []
+    if not is_packed:
+        return _run(arguments, text, toolchain.MOST_OUTPUT)
+    ir, messages, failed = _run(
+        [*arguments, "-triple", _DARWIN_TRIPLE], text, toolchain.MOST_OUTPUT
+    )
+    return ir.replace(_DARWIN_TRIPLE, toolchain.IR_TRIPLE, 1), messages, failed
 
 
 def optimised(ir: str) -> str:

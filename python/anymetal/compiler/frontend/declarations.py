@@ -18,11 +18,18 @@ OPERATOR_WORDS = frozenset(
     "decltype __attribute__ __declspec alignas alignof noexcept sizeof static_assert __typeof__ "  # noqa: SIM905
     "typeof asm __asm __asm__".split()
 )
+# Words of a declaration that are not its type's name.
+SPECIFIERS = ADDRESS_SPACES | {
+    "const", "volatile", "constexpr", "static", "typename", "enum", "mutable", "coherent", "extern",
+    "inline", "typedef", "friend", "explicit", "kernel", *_CLASS_KEYS,
+}  # fmt: skip
+_OPEN_SCOPE = ("namespace", "inline", "extern")
 _QUALIFIERS = ADDRESS_SPACES | {"const", "volatile", "&", "&&", "override", "final"}
 
 
 class Class(NamedTuple):
     name: str
+    scope: tuple[str, ...]  # the namespaces and classes around it
     bases: Span
     members: list[Declaration]
 
@@ -43,10 +50,11 @@ class Outline:
         self.typedefs: dict[str, Class] = {}  # from `typedef struct { ... } Name;`
         # Class and alias names declared in a namespace, and whether that is namespace metal.
         self.type_names: dict[str, bool] = {}
+        self.scopes: dict[int, tuple[str, ...]] = {}  # around each declaration, by its start
         self._depth = 0
-        self._scope(0, tokens.end, None, "")
+        self._scope(0, tokens.end, None, ())
 
-    def _scope(self, i: int, stop: int, owner: Class | None, namespace: str) -> None:
+    def _scope(self, i: int, stop: int, owner: Class | None, scope: tuple[str, ...]) -> None:
         text = self._tokens.text
         if self._depth > limits.SCOPE_DEPTH:
             message = f"namespaces and classes nest deeper than the limit of {limits.SCOPE_DEPTH}"
@@ -56,10 +64,13 @@ class Outline:
             if text[i] in ("public", "private", "protected") and text[i + 1] == ":":
                 i += 2
             else:
-                i = self._declaration(i, stop, owner, namespace)
+                self.scopes[i] = scope
+                i = self._declaration(i, stop, owner, scope)
         self._depth -= 1
 
-    def _declaration(self, start: int, stop: int, owner: Class | None, namespace: str) -> int:
+    def _declaration(
+        self, start: int, stop: int, owner: Class | None, scope: tuple[str, ...]
+    ) -> int:
         """Record the declaration at `start`, and return the index after it."""
         tokens, text = self._tokens, self._tokens.text
         parameters = qualifiers_end = class_key = -1
@@ -68,18 +79,20 @@ class Outline:
             token = text[i]
             if token == "(" and parameters < 0 and text[i - 1] not in OPERATOR_WORDS:
                 after = self._after_qualifiers(tokens.after(i))
-                if text[after] in ("{", ";", ":", "->") or (
+                ends_head = text[after] in ("{", ";", ":", "->") or (
                     text[after] == "=" and text[after + 1] in ("default", "delete", "0")
-                ):
+                )
+                if ends_head and (text[after] == "{" or not self._initialises(start, i)):
                     parameters, qualifiers_end = i, after
             elif token in _CLASS_KEYS and text[i - 1] not in ("<", ",", "enum"):
                 class_key = i
             elif token == "using" and text[i + 2] == "=" and owner is None:
-                self.type_names[text[i + 1]] = namespace == "metal"
+                self.type_names[text[i + 1]] = scope == ("metal",)
             elif token == "{":
                 close = tokens.after(i) - 1
                 if "namespace" in text[start : start + 2] or text[i - 2 : i] == ["extern", '"C"']:
-                    self._scope(i + 1, close, None, f"{namespace}::{text[i - 1]}".lstrip(":"))
+                    names = [t for t in text[start:i] if is_name(t) and t not in _OPEN_SCOPE]
+                    self._scope(i + 1, close, None, (*scope, *names))
                     return close + 1
                 if parameters >= 0:
                     initialises = text[qualifiers_end] == ":" and text[i - 1] not in (
@@ -92,10 +105,17 @@ class Outline:
                         self._local_classes(i + 1, close)
                         return close + 1
                 elif class_key >= 0 and text[i - 1] != "=":
-                    self._class(class_key, i, namespace if owner is None else None)
+                    self._class(class_key, i, scope, owner is None)
             i = tokens.after(i)
         self._add(Declaration(start, min(i, stop), parameters, qualifiers_end, owner))
         return i + 1
+
+    def _initialises(self, start: int, opener: int) -> bool:
+        """Whether parentheses that could hold parameters are in a variable's initialiser."""
+        words = [self._tokens.text[i] for i in self._tokens.outermost(start, opener)]
+        if "operator" in words:
+            return False
+        return "=" in words or ("constant" in words and {"*", "&"}.isdisjoint(words))
 
     def _add(self, declaration: Declaration) -> None:
         self.declarations.append(declaration)
@@ -112,7 +132,7 @@ class Outline:
             else:
                 return i
 
-    def _class(self, key: int, brace: int, namespace: str | None) -> None:
+    def _class(self, key: int, brace: int, scope: tuple[str, ...], is_in_namespace: bool) -> None:
         tokens, text = self._tokens, self._tokens.text
         name, bases = -1, brace
         for i in tokens.outermost(key + 1, brace):
@@ -121,13 +141,13 @@ class Outline:
                 break
             if is_name(text[i]) and text[i] not in OPERATOR_WORDS and text[i] != "final":
                 name = i
-        found = Class(text[name] if name >= 0 else "", (bases, brace), [])
+        found = Class(text[name] if name >= 0 else "", scope, (bases, brace), [])
         if text[key - 1] == "typedef" and text[tokens.after(brace) + 1] == ";":
             self.typedefs[text[tokens.after(brace)]] = found
-        if namespace is not None and name >= 0 and text[name + 1] != "<":
-            self.type_names[found.name] = namespace == "metal"
+        if is_in_namespace and name >= 0 and text[name + 1] != "<":
+            self.type_names[found.name] = scope == ("metal",)
         self.classes.append(found)
-        self._scope(brace + 1, tokens.after(brace) - 1, found, "")
+        self._scope(brace + 1, tokens.after(brace) - 1, found, (*scope, found.name))
 
     def _local_classes(self, start: int, stop: int) -> None:
         text = self._tokens.text
@@ -139,13 +159,12 @@ class Outline:
             while text[key + 2] == ":" and brace < stop and text[brace] not in ("{", ";"):
                 brace += 1
             if key >= done and text[brace] == "{" and text[key - 1] != "enum":
-                self._class(key, brace, None)
+                self._class(key, brace, (), False)
                 done = self._tokens.after(brace)
 
 
-_NOT_NAMES = ADDRESS_SPACES | OPERATOR_WORDS | _CLASS_KEYS | {
-    "const", "volatile", "constexpr", "static", "typename", "enum", "unsigned", "signed", "mutable",
-    "__restrict", "__restrict__", "coherent", "extern", "inline",
+_NOT_NAMES = SPECIFIERS - {"kernel"} | OPERATOR_WORDS | {
+    "unsigned", "signed", "__restrict", "__restrict__",
 }  # fmt: skip
 _TYPE_WORDS = frozenset(["int", "char", "short", "long", "float", "bool", "void", "auto"])
 
@@ -174,3 +193,20 @@ def declared_name(tokens: Tokens, start: int, stop: int, has_type: bool = False)
                 name = i
             has_type = True
     return name
+
+
+def space_aliases(tokens: Tokens) -> dict[str, str]:
+    """The names that stand for a type in an address space, as in `typedef device float Cell;`."""
+    text = tokens.text
+    aliases: dict[str, str] = {}
+    for start in tokens.find({"typedef", "using"}):
+        end = next((i for i in tokens.outermost(start, tokens.end) if text[i] == ";"), start)
+        words = [text[i] for i in tokens.outermost(start, end)]
+        spaces = [
+            aliases.get(word, word) for word in words if word in ADDRESS_SPACES or word in aliases
+        ]
+        if spaces and {"*", "&", "("}.isdisjoint(words):
+            name = start + 1 if text[start] == "using" else declared_name(tokens, start + 1, end)
+            if name >= 0:
+                aliases[text[name]] = spaces[0]
+    return aliases

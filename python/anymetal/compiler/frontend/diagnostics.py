@@ -8,9 +8,13 @@ from typing import NamedTuple
 
 from ..errors import ShaderError, ToolchainError
 from . import clang, spelling
+from .dialect import standard
+from .dialect.advice import with_remedy
+from .dialect.verdict import Finding
 from .locations import Place, SourceMap, read_source
 from .tokens import TokenError, Tokens, decode
 
+_MAX_MESSAGES = 20
 _MAX_NOTES = 6
 
 
@@ -33,19 +37,33 @@ def _parse(output: str) -> list[list[_Message]]:
     return groups
 
 
+def _most_severe(groups: list[list[_Message]], keep_all: bool) -> list[list[_Message]]:
+    """The first errors, or if there are none, the first warnings: each once, not per instance."""
+    errors = [group for group in groups if group[0].severity == "error"]
+    distinct: dict[_Message, list[_Message]] = {}
+    for group in groups if keep_all or not errors else errors:
+        distinct.setdefault(group[0], group)
+    return list(distinct.values())[:_MAX_MESSAGES]
+
+
 def _readable(text: str) -> str:
     return text.encode("latin-1", errors="replace").decode(errors="replace")
 
 
 class Reporter:
-    def __init__(self, name: str, text: str) -> None:
+    """Raises errors, and gathers `warnings`."""
+
+    def __init__(self, name: str, text: str, version: int, only_warns: bool = False) -> None:
+        """With `only_warns`, errors are called warnings, and raised only if clang failed."""
+        self.warnings = ""
         self._name = name
         self._texts = {name: text}
+        self._version = version
+        self._only_warns = only_warns
 
-    def from_preprocessor(self, output: str, failed: bool) -> str:
-        """Raise the errors in clang's output, or return its warnings."""
+    def from_preprocessor(self, output: str, failed: bool) -> None:
         if not output and not failed:
-            return ""
+            return
 
         def placed(message: _Message) -> _Message:
             place = message.place
@@ -54,21 +72,19 @@ class Reporter:
             is_ours = place.file.startswith(("<", clang.stdlib_dir() + os.sep))
             return message._replace(place=None) if is_ours else message
 
-        return self._report(
-            [[placed(m) for m in group] for group in _parse(output)], failed, output
-        )
+        self._report([[placed(m) for m in group] for group in _parse(output)], failed, output)
 
-    def from_compiler(self, output: str, failed: bool, tokens: Tokens, head_lines: int) -> str:
-        """As `from_preprocessor`. The shader starts after `head_lines` lines of clang's input."""
-        if not output and not failed:
-            return ""
-        groups = [
-            group
-            for group in _parse(output)
-            if group[0].severity == "error" or not (failed or spelling.is_noise(group[0].text))
-        ][:20]
+    def from_compiler(self, output: str, failed: bool, tokens: Tokens, head_lines: int) -> None:
+        """The shader starts after `head_lines` lines of clang's input."""
+        groups = []
+        for first, *notes in _parse(output):
+            if first.severity == "error":
+                groups.append([first, *notes])
+            elif judged := standard.judged(first.text, self._version):
+                groups.append([_Message(first.place, *judged), *notes])
+        groups = _most_severe(groups, self._only_warns)
         if not groups and not failed:
-            return ""
+            return
         source_map = SourceMap(tokens, self._text)
 
         def placed(message: _Message) -> _Message:
@@ -79,13 +95,26 @@ class Reporter:
                 place=source_map.of_output(place.line - head_lines, place.column)
             )
 
-        return self._report([[placed(m) for m in group[:60]] for group in groups], failed, output)
+        self._report([[placed(m) for m in group[:60]] for group in groups], failed, output)
+
+    def from_rules(self, tokens: Tokens, findings: list[Finding]) -> None:
+        self._report(_most_severe(self._placed(tokens, findings), self._only_warns), False, "")
+
+    def remarks(self, tokens: Tokens, findings: list[Finding]) -> str:
+        return self._render([message for [message] in self._placed(tokens, findings)])
+
+    def _placed(self, tokens: Tokens, findings: list[Finding]) -> list[list[_Message]]:
+        if not findings:
+            return []
+        source_map = SourceMap(tokens, self._text)
+        findings = sorted(findings, key=lambda finding: finding.severity)[:_MAX_MESSAGES]
+        return [[_Message(source_map.of_token(f.token), f.severity, f.message)] for f in findings]
 
     def at_token(self, tokens: Tokens, error: TokenError) -> ShaderError:
         place = SourceMap(tokens, self._text).of_token(error.index)
         return self._error([_Message(place, "error", error.message)])
 
-    def _report(self, groups: list[list[_Message]], failed: bool, output: str) -> str:
+    def _report(self, groups: list[list[_Message]], failed: bool, output: str) -> None:
         messages: list[_Message] = []
         for first, *notes in groups:
             notes = [note for note in notes if note.place and not spelling.is_noise(note.text)]
@@ -99,11 +128,12 @@ class Reporter:
             if first not in messages:
                 messages += [first, *notes[:_MAX_NOTES]]
         messages = [self._reworded(message) for message in messages]
-        if not failed:
-            return self._render(messages)
-        if not any(message.severity == "error" for message in messages):
+        has_errors = any(message.severity == "error" for message in messages)
+        if failed and not has_errors:
             raise ToolchainError(f"clang failed:\n{_readable(output)[:4000]}")
-        raise self._error(messages)
+        if failed or (has_errors and not self._only_warns):
+            raise self._error(messages)
+        self.warnings += self._render(messages)
 
     def _reworded(self, message: _Message) -> _Message:
         text = message.text
@@ -111,7 +141,8 @@ class Reporter:
             line, column = self._source_line(message.place)
             name = re.split(r"\W", line[column - 1 :])[0]
             text = spelling.unsupported_feature(name) or text
-        return message._replace(text=spelling.in_metal_terms(text))
+        text = spelling.in_metal_terms(text)
+        return message._replace(text=with_remedy(text) if message.severity == "error" else text)
 
     def _error(self, messages: list[_Message]) -> ShaderError:
         place = next(message.place for message in messages if message.severity == "error")
@@ -123,6 +154,8 @@ class Reporter:
     def _render(self, messages: list[_Message]) -> str:
         parts = []
         for place, severity, text in messages:
+            if severity == "error" and self._only_warns:
+                severity = "warning"
             if place is None:
                 parts.append(f"{self._name}: {severity}: {_readable(text)}\n")
                 continue

@@ -34,6 +34,7 @@ class Function(NamedTuple):
     """A definition that is a kernel, or that an explicit instantiation may make one."""
 
     name: int
+    body: int  # its `{`
     is_kernel: bool
     host_name: str | None
     arguments: list[Argument]
@@ -203,9 +204,9 @@ class Entries:
         if not is_kernel and (text[name] not in self._kernel_names or definition.owner):
             return
         if definition.owner is not None:
-            raise TokenError(name, "a kernel cannot be a member function")
+            raise TokenError(name, "Metal refuses a kernel that is a member function; move it out")
         if text[name] == "main":
-            raise TokenError(name, "a kernel cannot be called 'main'")
+            raise TokenError(name, "Metal refuses a kernel called 'main'; choose another name")
         start = definition.start
         is_template = text[start] == "template" and text[start + 2] != ">"
         is_kernel = is_kernel or text[name] in self._host_names
@@ -230,7 +231,9 @@ class Entries:
         if is_kernel:
             tokens.output[name] = "__attribute__((used)) " + tokens.output[name]
         host_name = self._host_name(own) or self._host_names.get(text[name])
-        self.marks.append(Function(name, is_kernel, host_name, arguments, evaluated))
+        self.marks.append(
+            Function(name, definition.end, is_kernel, host_name, arguments, evaluated)
+        )
 
     def _parameters(self, function: Declaration) -> list[Span]:
         tokens = self._tokens

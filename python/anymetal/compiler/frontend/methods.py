@@ -12,6 +12,8 @@ parameter: its overloads are ranked by counting enable_if attributes, and `threa
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from .declarations import ADDRESS_SPACES, Class, Declaration, Outline, declared_name
 from .tokens import Span, Tokens, is_name
 
@@ -21,92 +23,153 @@ _RANKS = {"constant": 1, "threadgroup": 2, "device": 3, "thread": 4}
 _LEADS_IN = frozenset(["return", "else", "do", "case", "sizeof", "template", "and", "or", "not"])
 
 
+class _Method(NamedTuple):
+    declaration: Declaration
+    owner: Class
+    name: str
+    qualifiers: list[int]
+    space: str
+    is_defaulted: bool
+    own_template: int  # where its own `template <...>` stands, or would stand
+
+
 def rewrite_methods(tokens: Tokens, outline: Outline) -> None:
-    classes = {found.name: found for found in outline.classes}
-    constructors: dict[Span, list[tuple[Declaration, str]]] = {}
-    for method in outline.declarations:
-        if method.parameters < 0:
-            continue
-        text = tokens.text
-        qualifiers = list(tokens.outermost(tokens.after(method.parameters), method.qualifiers_end))
-        spaces = [i for i in qualifiers if text[i] in ADDRESS_SPACES]
-        name = text[method.parameters - 1]
-        owner = method.owner or classes.get(_qualifying_class(tokens, method))
-        if owner is None:
-            continue
-        space = text[spaces[0]] if spaces else "thread"
-        for i in spaces:
-            tokens.output[i] = " "
-        is_special = name == owner.name and text[method.parameters - 2] != "operator"
-        if is_special and text[method.parameters - 2] == "~":
-            if space != "thread" and method.owner:
-                tokens.erase(method.start, tokens.after(method.end))
-        elif space != "thread" and text[method.qualifiers_end + 1] == "default":
-            # The implicit or thread member already works in every space.
-            tokens.erase(method.start, method.end)
-        elif is_special:
-            constructors.setdefault(owner.bases, []).append((method, space))
-        elif space != "thread":
-            _add_object_parameter(tokens, method, qualifiers, space, owner)
-            if text[method.end] == "{":
-                _rebind_members(tokens, method, _members(tokens, owner, classes))
-    for overloads in constructors.values():
-        if all(tokens.text[method.qualifiers_end + 1] == "default" for method, _ in overloads):
-            # In Metal's C++14, unlike ours, such a class is still an aggregate.
-            for method, _ in overloads:
-                tokens.erase(method.start, method.end)
-        elif any(space != "thread" for _, space in overloads):
-            for method, space in overloads:
-                tokens.output[method.qualifiers_end - 1] += PREFERRED * _RANKS[space]
-
-
-def _qualifying_class(tokens: Tokens, method: Declaration) -> str:
-    """The S of `float S<T>::get()`, or a name that no class has."""
     text = tokens.text
-    outer = list(tokens.outermost(method.start, method.parameters))
-    names = [i for i in outer if text[i] == "operator"] or outer[-1:]
-    if not names or text[names[0] - 1] != "::":
-        return "?"
-    return next((text[i] for i in reversed(outer) if i < names[0] and is_name(text[i])), "?")
+    classes = {found.name: found for found in outline.classes}
+    overload_sets: dict[tuple[Span, str], list[_Method]] = {}
+    for declaration in outline.declarations:
+        if declaration.parameters >= 0 and (method := _method(tokens, outline, declaration)):
+            overload_sets.setdefault((method.owner.bases, method.name), []).append(method)
+            for i in method.qualifiers:
+                if text[i] in ADDRESS_SPACES:
+                    tokens.output[i] = " "
+    for (_, name), overloads in overload_sets.items():
+        owner = overloads[0].owner
+        if name == owner.name:
+            _rank_constructors(tokens, overloads)
+            continue
+        others = [method for method in overloads if method.space != "thread"]
+        for method in others:
+            declaration = method.declaration
+            if name == f"~{owner.name}":
+                tokens.erase(declaration.start, tokens.after(declaration.end))
+            elif not method.is_defaulted:
+                _add_object_parameter(tokens, method)
+                if text[declaration.end] == "{":
+                    _rebind_members(tokens, declaration, _members(tokens, owner, classes))
+            elif all(other.is_defaulted for other in others if other.space == method.space):
+                # The implicit or thread member already works in every space.
+                tokens.erase(declaration.start, declaration.end)
+            else:
+                _define_assignment(tokens, method)
+        _demote_thread_overloads(tokens, overloads)
 
 
-def _add_object_parameter(
-    tokens: Tokens, method: Declaration, qualifiers: list[int], space: str, owner: Class
-) -> None:
+def _method(tokens: Tokens, outline: Outline, declaration: Declaration) -> _Method | None:
+    text = tokens.text
+    start, _, opener, qualifiers_end, owner = declaration
+    head = [
+        i for i in tokens.outermost(start, opener) if text[i] != "<" or text[i - 1] == "operator"
+    ]
+    at = next((i for i in head if text[i] == "operator"), head[-1] if head else start)
+    name = " ".join(text[at:opener]) if text[at] == "operator" else text[at]
+    if text[at - 1] == "~":
+        at, name = at - 1, f"~{name}"
+    path: list[int] = []  # the `a` and `S` of `float a::S<T>::get()`
+    before = [i for i in head if i < at]
+    while len(before) > 1 and text[before[-1]] == "::" and is_name(text[before[-2]]):
+        path.insert(0, before[-2])
+        del before[-2:]
+    owner = owner or _named_class(outline, outline.scopes[start], [text[i] for i in path], start)
+    if owner is None:
+        return None
+    # Each class template in the path takes one `template <...>`.
+    own_template = start
+    for _ in range(sum(text[i + 1] == "<" for i in path)):
+        if text[own_template] == "template":
+            own_template = next(i for i in head if i > own_template)
+    qualifiers = list(tokens.outermost(tokens.after(opener), qualifiers_end))
+    space = next((text[i] for i in qualifiers if text[i] in ADDRESS_SPACES), "thread")
+    is_defaulted = text[qualifiers_end + 1] == "default"
+    return _Method(declaration, owner, name, qualifiers, space, is_defaulted, own_template)
+
+
+def _named_class(
+    outline: Outline, scope: tuple[str, ...], path: list[str], at: int
+) -> Class | None:
+    """The class that `path` means in a scope, of those before token `at`."""
+    if not path:
+        return None
+    named = [c for c in reversed(outline.classes) if c.name == path[-1] and c.bases[0] < at]
+    for depth in range(len(scope), -1, -1):
+        for found in named:
+            if found.scope == (*scope[:depth], *path[:-1]):
+                return found
+    return named[0] if named else outline.typedefs.get(path[-1])
+
+
+def _rank_constructors(tokens: Tokens, overloads: list[_Method]) -> None:
+    # In Metal's C++14, unlike ours, a class whose constructors are all defaulted is an aggregate.
+    is_aggregate = all(method.is_defaulted for method in overloads)
+    kept = []
+    for method in overloads:
+        if is_aggregate or (method.is_defaulted and method.space != "thread"):
+            tokens.erase(method.declaration.start, method.declaration.end)
+        else:
+            kept.append(method)
+    if any(method.space != "thread" for method in kept):
+        for method in kept:
+            tokens.output[method.declaration.qualifiers_end - 1] += PREFERRED * _RANKS[method.space]
+
+
+def _define_assignment(tokens: Tokens, method: _Method) -> None:
+    """A defaulted `operator=` that must win over another for its space. As a template it leaves
+    the class trivial."""
+    start, end, opener, qualifiers_end, _ = method.declaration
+    close = tokens.partner[opener]
+    name = declared_name(tokens, opener + 1, close)
+    _add_object_parameter(tokens, method)
+    tokens.erase(qualifiers_end, end)
+    tokens.output[start] = "template <typename = void> " + tokens.output[start]
+    if name < 0:
+        tokens.output[close] = " __other)"
+    other = tokens.output[name] if name >= 0 else "__other"
+    tokens.output[end] = f"{{ ::__metal::__assign(__self, {other}); return __self; }}"
+
+
+def _add_object_parameter(tokens: Tokens, method: _Method) -> None:
     text, output = tokens.text, tokens.output
-    moved = [i for i in qualifiers if text[i] in ("const", "volatile", "&", "&&")]
+    opener = method.declaration.parameters
+    moved = [i for i in method.qualifiers if text[i] in ("const", "volatile", "&", "&&")]
     words = [text[i] for i in moved]
     cv = " ".join(word for word in words if is_name(word))
     for i in moved:
         output[i] = " "
-    first = method.parameters + 1
+    first = opener + 1
     if text[first : first + 2] == ["void", ")"]:
         output[first] = " "
     comma = "" if output[first] in (")", " ") and ")" in text[first : first + 2] else ", "
     reference = "&&" if "&&" in words else "&"
-    output[method.parameters] += (
-        f"this {cv} {space} {owner.name or 'auto'}{reference} __self{comma}"
-    )
-    # A conversion that became a template would stop converting to anything but its exact type.
-    converts = "operator" in text[method.start : method.parameters] and is_name(
-        text[method.parameters - 1]
-    )
-    if method.owner and "const" in words and space != "constant" and not converts:
-        _demote_thread_overloads(tokens, method, owner)
+    object_type = f"{cv} {method.space} {method.owner.name or 'auto'}"
+    output[opener] += f"this {object_type}{reference} __self{comma}"
 
 
-def _demote_thread_overloads(tokens: Tokens, method: Declaration, owner: Class) -> None:
+def _demote_thread_overloads(tokens: Tokens, overloads: list[_Method]) -> None:
     """A mutable device object fits `f()` and `f() const device` alike. A template loses ties."""
     text = tokens.text
-    for other in owner.members:
-        if text[other.end] != "{" or text[other.parameters - 1] != text[method.parameters - 1]:
-            continue
-        words = {text[other.start], *text[tokens.after(other.parameters) : other.qualifiers_end]}
-        is_plain = words.isdisjoint(
-            ["template", "friend", "const", "device", "threadgroup", "constant"]
-        )
-        if is_plain and not tokens.output[other.start].startswith("template"):
-            tokens.output[other.start] = "template <typename = void> " + tokens.output[other.start]
+    # A conversion that became a template would stop converting to anything but its exact type.
+    if overloads[0].name.startswith("operator ") and is_name(overloads[0].name.split()[1]):
+        return
+    is_const = ["const" in (text[i] for i in method.qualifiers) for method in overloads]
+    pairs = list(zip(overloads, is_const, strict=True))
+    if not any(const and method.space in ("device", "threadgroup") for method, const in pairs):
+        return
+    for method, const in pairs:
+        at = method.own_template
+        is_plain = text[at] not in ("template", "friend") and not method.is_defaulted
+        if method.space == "thread" and not const and is_plain:
+            default = " = void" if method.declaration.owner else ""
+            tokens.output[at] = f"template <typename{default}> {tokens.output[at]}"
 
 
 def _members(tokens: Tokens, owner: Class, classes: dict[str, Class]) -> dict[str, bool]:

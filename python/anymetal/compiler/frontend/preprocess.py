@@ -20,7 +20,6 @@ class Unit(NamedTuple):
     text: str  # no directives but line markers and pragmas
     included: dict[str, str]
     absent: list[str]
-    warnings: str
 
 
 def preprocess(text: str, name: str, options: Options, reporter: Reporter) -> Unit:
@@ -29,7 +28,7 @@ def preprocess(text: str, name: str, options: Options, reporter: Reporter) -> Un
     if not options["defines"]:
         plain = _without_standard_includes(text, standard)
         if plain is not None:
-            return Unit(marker + plain + "\n", {}, [], "")
+            return Unit(marker + plain + "\n", {}, [])
 
     search_path = [standard, *map(os.path.abspath, options["include_dirs"])]
     search_path += [toolchain.metal_dir(), *_torch_headers()]  # <anymetal/...> and <c10/...>
@@ -37,10 +36,10 @@ def preprocess(text: str, name: str, options: Options, reporter: Reporter) -> Un
         output, messages, failed = clang.expand(marker + text + "\n", search_path, options)
     except toolchain.TooMuchOutputError:
         raise limits.too_much_source(name, "the source with its includes and macros") from None
-    warnings = reporter.from_preprocessor(messages, failed)
+    reporter.from_preprocessor(messages, failed)
     files = _Dependencies(search_path)
     output = files.follow(output, text)
-    return Unit(_translate_pragmas(output), files.included, files.absent(), warnings)
+    return Unit(_translate_pragmas(output), files.included, files.absent())
 
 
 def _without_standard_includes(text: str, standard: str) -> str | None:
@@ -64,7 +63,10 @@ def _torch_headers() -> list[str]:
 
 
 def _translate_pragmas(text: str) -> str:
-    """Metal's floating-point pragmas as clang spells them."""
+    """Metal's floating-point pragmas as clang spells them, and its warnings as we name them."""
+    if "-extensions" in text:
+        pragma = r'(?m)^([ \t]*#pragma \w+ diagnostic \w+ )"-Wc\+\+(17|20|23)-extensions"'
+        text = re.sub(pragma, r'\1"-Wpre-c++\2-compat"', text)
     if "#pragma METAL" not in text:
         return text
     settings = {

@@ -6,26 +6,27 @@ import re
 
 from ..ir.entry import SCALAR_INPUTS, VECTOR_INPUTS
 from ..records import FunctionConstant, Kernel, Parameter, Reflection, Type
-from .attributes import Attribute
+from .attributes import BINDINGS, KNOWN, Attribute, did_you_mean
+from .dialect.signatures import MAX_THREADS, check_inputs, check_threads
+from .dialect.verdict import Verdict
 from .entries import Argument, Function, Instantiation, Variable
 from .module import Mark, Module
 from .rewrite import Shader
 from .spelling import SPACES, type_name
 from .tokens import TokenError, Tokens
 
-_MAX_THREADS = 1024
 _MAX_INDEX = 30
 _MAX_CONSTANT_INDEX = 65535
 _INPUTS = VECTOR_INPUTS | SCALAR_INPUTS
 _UNSUPPORTED = frozenset(["stage_in", "texture", "sampler", "imageblock_data"])
-_WITHOUT_EFFECT = frozenset(["function_constant", "raster_order_group", "user_annotation"])
+_WITHOUT_EFFECT = frozenset(["function_constant", "raster_order_group", "user", "user_annotation"])
 
 
 def _utf8(text: str) -> str:
     return text.encode("latin-1").decode(errors="replace").removeprefix("__metal_renamed_")
 
 
-def reflect(module: Module, shader: Shader, tokens: Tokens) -> Reflection:
+def reflect(module: Module, shader: Shader, tokens: Tokens, verdict: Verdict) -> Reflection:
     kernels: dict[str, tuple[int, Kernel]] = {}
     constants: dict[int, FunctionConstant] = {}
     instantiations: dict[str, list[Mark]] = {}
@@ -39,6 +40,7 @@ def reflect(module: Module, shader: Shader, tokens: Tokens) -> Reflection:
             name = _utf8(tokens.text[entry.name])
             inputs.append(_input(name, entry.attribute, _type_of(module, mark)))
             inputs[-1]["symbol"] = mark.address.strip('"')
+            verdict.require(310, entry.name, "an input at program scope", "make it a parameter")
         elif isinstance(entry, Variable):
             constant = _function_constant(module, mark, entry, tokens)
             other = constants.setdefault(constant["index"], constant)
@@ -56,7 +58,7 @@ def reflect(module: Module, shader: Shader, tokens: Tokens) -> Reflection:
                 assert isinstance(instantiation, Instantiation)
                 names.append((instantiation.token, instantiation.host_name, annotation.values))
             for token, host_name, limits in names:
-                kernel = _kernel(module, mark, entry, tokens, host_name, limits)
+                kernel = _kernel(module, mark, entry, tokens, host_name, limits, verdict)
                 if kernel["name"] in kernels:
                     token = max(token, kernels[kernel["name"]][0])
                     raise TokenError(token, f"there is already a kernel named '{kernel['name']}'")
@@ -98,13 +100,14 @@ def _kernel(
     tokens: Tokens,
     host_name: str | None,
     limits: list[int],
+    verdict: Verdict,
 ) -> Kernel:
     subprogram = module.subprogram(mark.symbol)
     result, *types = module.debug.signature(subprogram)
     if module.debug.resolved(result)[0] != "null":
-        raise TokenError(entry.name, "a kernel must return void")
+        raise TokenError(entry.name, "Metal refuses a kernel with a result; it must return void")
     if len(types) != len(entry.arguments):
-        raise TokenError(entry.name, "a kernel cannot have a variable number of parameters")
+        raise TokenError(entry.name, "Metal refuses a kernel with '...'; name each parameter")
     values = {a.token: value for a, value in zip(entry.evaluated, mark.values, strict=True)}
     spaces = _address_spaces(module.functions[mark.symbol].header, mark.symbol)
     parameters: list[Parameter] = []
@@ -112,14 +115,23 @@ def _kernel(
         space = spaces[len(parameters)] if len(parameters) < len(spaces) else ""
         parameters.append(_parameter(module, argument, key, space, values, tokens))
     _assign_indices(entry.arguments, parameters)
+    inputs = [
+        (attribute, parameter)
+        for argument, parameter in zip(entry.arguments, parameters, strict=True)
+        if (attribute := _binding(argument))
+        and attribute.name in _INPUTS
+        and not _is_conditional(argument)
+    ]
+    check_inputs(inputs, verdict)
 
-    max_threads = _MAX_THREADS
+    max_threads = MAX_THREADS
     own = [
         (values[a.token], a.token) for a in entry.evaluated if a.name.endswith("per_threadgroup")
     ]
     for limit, token in [(limit, entry.name) for limit in limits] or own:
         if limit <= 0:
             raise TokenError(token, f"a threadgroup needs at least 1 thread, not {limit}")
+        check_threads(limit, token, verdict)
         max_threads = min(max_threads, limit)
     name = _utf8(host_name) if host_name else type_name(module.debug.qualified_name(subprogram))
     return {
@@ -148,15 +160,22 @@ def _parameter(
         return _input(name, attribute, debug.type(key))
 
     if pointee is None:
+        for other in argument.attributes:
+            if other.name not in KNOWN:
+                message = f"unknown attribute '{other.name}'{did_you_mean(other.name)}"
+                raise TokenError(other.token, message)
         spelled = debug.type(key)["name"]
         raise TokenError(
             at,
-            f"kernel parameter '{name}' must be a pointer or a reference, such as "
-            f"'constant {spelled}&', or have an attribute such as [[thread_position_in_grid]]",
+            f"Metal refuses a kernel parameter that is passed by value; '{name}' must be a pointer "
+            f"or a reference, such as 'constant {spelled}&', "
+            "or have an attribute such as [[thread_position_in_grid]]",
         )
     if space not in SPACES:
         raise TokenError(
-            at, f"kernel parameter '{name}' needs an address space: device, constant or threadgroup"
+            at,
+            f"Metal refuses a kernel parameter in thread memory; '{name}' needs an address space: "
+            "device, constant or threadgroup",
         )
     role = SPACES[space]
     index = -1
@@ -169,7 +188,7 @@ def _parameter(
         index = values[attribute.token]
         if not 0 <= index <= _MAX_INDEX:
             message = (
-                f"{attribute.name} index {index} is out of range: it must be from 0 to {_MAX_INDEX}"
+                f"Metal refuses {attribute.name} index {index}; it must be from 0 to {_MAX_INDEX}"
             )
             raise TokenError(attribute.arguments[0], message)
     target, is_reference = pointee
@@ -189,24 +208,24 @@ def _binding(argument: Argument) -> Attribute | None:
     found = None
     for attribute in argument.attributes:
         name = attribute.name
-        if name in _WITHOUT_EFFECT:
+        if name in _WITHOUT_EFFECT or name not in KNOWN:
             continue
         if name in _UNSUPPORTED:
             raise TokenError(
                 attribute.token, f"[[{name}]] is not supported: pass the data in a buffer"
             )
-        if name not in _INPUTS and name not in ("buffer", "threadgroup"):
-            import difflib
-
-            near = difflib.get_close_matches(name, [*sorted(_INPUTS), "buffer", "threadgroup"], 1)
-            hint = f"; did you mean '{near[0]}'?" if near else ""
+        if name not in BINDINGS:
             raise TokenError(
-                attribute.token, f"unknown attribute '{name}' on a kernel parameter{hint}"
+                attribute.token, f"Metal refuses [[{name}]] on a kernel's parameter; leave it out"
             )
         if found:
             raise TokenError(attribute.token, f"'{name}' cannot be combined with '{found.name}'")
         found = attribute
     return found
+
+
+def _is_conditional(argument: Argument) -> bool:
+    return any(attribute.name == "function_constant" for attribute in argument.attributes)
 
 
 def _input(name: str, attribute: Attribute, layout: Type) -> Parameter:
@@ -216,7 +235,9 @@ def _input(name: str, attribute: Attribute, layout: Type) -> Parameter:
     if layout["name"] not in allowed:
         choices = ", ".join(allowed[:-1]) + " or " + allowed[-1]
         raise TokenError(
-            attribute.token, f"[[{attribute.name}]] must be {choices}, not '{layout['name']}'"
+            attribute.token,
+            "Metal refuses this type; "
+            f"[[{attribute.name}]] must be {choices}, not '{layout['name']}'",
         )
     role = attribute.name
     return Parameter(name=name, role=role, index=-1, type=layout, reference=False, const=True)
@@ -240,11 +261,12 @@ def _assign_indices(arguments: list[Argument], parameters: list[Parameter]) -> N
                 parameter["index"] = free
                 taken.add(free)
             # Parameters that exist only under a function constant may share an index.
-            elif all(other.name != "function_constant" for other in argument.attributes):
+            elif not _is_conditional(argument):
                 index = parameter["index"]
                 if index in owners:
                     raise TokenError(
                         attribute.token,
+                        "Metal refuses to share an index; "
                         f"{kind} index {index} is already used by '{owners[index]}'",
                     )
                 owners[index] = parameter["name"]

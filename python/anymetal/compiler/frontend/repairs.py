@@ -12,19 +12,27 @@ clang point at it, mend that one place, and compile again, than to guard every p
 
 and a call that is ambiguous only because a `thread` parameter takes any address space goes to the
 overload that names the space. No repair changes the meaning of code that clang accepts.
+
+Two more are guesses, which are made last and taken back unless the shader then compiles:
+
+    float4 v = has_operator_float;   ->  float4 v = bridged(has_operator_float);
+    max(some_bfloat, 1.0f)           ->  max(unmixed<bfloat, float>(some_bfloat), ...)
 """
 
 from __future__ import annotations
 
+import itertools
 import re
 
 from .declarations import Declaration, declared_name
 from .locations import Layout
 from .methods import PREFERRED
-from .tokens import Tokens, is_name
+from .tokens import Span, Tokens, is_name
+from .vectors import brace_components
 
-_ERROR = r"(?m)^<stdin>:(\d+:\d+:(?:\{\d+:\d+-\d+:\d+\})*):? error: (.*)"
+_ERROR = r"(?m)^<stdin>:(\d+:\d+:(?:\{\d+:\d+-\d+:\d+\})*):? error: (.*)((?:\n.*: note: .*)*)"
 _NARROW_CAST = r"cast from .*(?:__bf16.* to .*_Float16|_Float16.* to .*__bf16).* not allowed"
+_BRIDGED = "::__metal::__bridged"
 _SWIZZLE = r"[xyzw]{1,4}|[rgba]{1,4}"
 
 _Position = tuple[int, int]
@@ -35,6 +43,14 @@ class Repairs:
         self._tokens = tokens
         self._declarations = declarations
         self._done: set[tuple[str, int, int]] = set()
+        # The text, clang's messages about it and the prelude's length, before the first guess.
+        self._before_guesses: tuple[list[str], str, int] | None = None
+
+    def undo_guesses(self, messages: str, head_lines: int) -> tuple[str, int]:
+        """Given those of a compile that failed, returns those that are about the shader's text."""
+        if self._before_guesses is not None:
+            self._tokens.output[:], messages, head_lines = self._before_guesses
+        return messages, head_lines
 
     def apply(self, messages: str, head_lines: int) -> bool:
         """Mend what clang's errors point at. Returns whether anything changed."""
@@ -49,7 +65,8 @@ class Repairs:
                 insertions.append((first, start[1] - layout.position(first)[1], f" {function}("))
                 insertions.append((last, end[1] - layout.position(last)[1], ")"))
 
-        for listed, message in re.findall(_ERROR, messages):
+        guesses: list[tuple[Span, str]] = []
+        for listed, message, notes in re.findall(_ERROR, messages):
             numbers = [int(n) for n in re.findall(r"\d+", listed)]
             lines = [line - head_lines for line in numbers[::2]]
             if min(lines) < 1:
@@ -73,11 +90,51 @@ class Repairs:
                 r"call to (?:member function )?'(\w+)' is ambiguous", message
             ):
                 self._prefer_named_spaces(ambiguous[1])
+                guesses += self._unmixed_arguments(layout.token_at(*point))
+            elif message == "excess elements in array initializer":
+                element = layout.token_at(*point)
+                if self._is_new("braces", element) and not brace_components(self._tokens, element):
+                    self._done.remove(("braces", element, 0))
+            elif ranges and message.startswith(
+                ("no viable conversion", "no viable overloaded '='")
+            ):
+                start, end = ranges[-1]
+                span = layout.token_at(*start), layout.token_at(end[0], end[1] - 1) + 1
+                guesses.append((span, _BRIDGED))
+            elif re.match(r"no matching (member )?function", message):
+                arguments = self._arguments(layout.token_at(*point))
+                places = re.findall(r"no known conversion from .* for (\d+)\w\w argument", notes)
+                guesses += [(a, _BRIDGED) for n, a in enumerate(arguments, 1) if str(n) in places]
         for name in re.findall(r"note: read of non-constexpr variable '(\w+)'", messages):
             self._make_constexpr(name)
         for index, offset, text in sorted(insertions, reverse=True):
             output[index] = output[index][:offset] + text + output[index][offset:]
+        if len(self._done) == before and self._guess(guesses):
+            self._before_guesses = self._before_guesses or (layout.words, messages, head_lines)
         return len(self._done) > before
+
+    def _guess(self, guesses: list[tuple[Span, str]]) -> bool:
+        """Pass each span through its function. Returns whether any was new."""
+        output = self._tokens.output
+        new = [guess for guess in guesses if self._is_new(guess[1].partition("<")[0], *guess[0])]
+        for (first, end), function in new:
+            output[first] = f" {function}({output[first]}"
+            output[end - 1] += ")"
+        return bool(new)
+
+    def _arguments(self, callee: int) -> list[Span]:
+        tokens = self._tokens
+        following = itertools.islice(tokens.outermost(callee, tokens.end), 4)
+        opener = next((i for i in following if tokens.text[i] == "("), None)
+        return [] if opener is None else tokens.split(opener + 1, tokens.after(opener) - 1)
+
+    def _unmixed_arguments(self, callee: int) -> list[tuple[Span, str]]:
+        """In Metal a float is no match for a bfloat parameter, so a call with both is in float."""
+        if "bfloat" not in self._tokens.distinct:
+            return []
+        arguments = self._arguments(callee)
+        types = ", ".join(f"decltype({self._tokens.spelling(*span)})" for span in arguments)
+        return [(span, f"::__metal::__unmixed<{types}>") for span in arguments]
 
     def _is_new(self, repair: str, first: int, last: int = 0) -> bool:
         """Each repair is tried once in each place, so compiling again always ends."""

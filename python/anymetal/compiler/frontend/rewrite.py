@@ -5,27 +5,31 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .attributes import Attributes
-from .declarations import Declaration, Outline
+from .declarations import Outline
 from .entries import Entries, Function, Instantiation, Variable
 from .methods import rewrite_methods
 from .overloads import constrain_thread_overloads
 from .tokens import Tokens
-from .variables import rewrite_array_parameters, rewrite_variables
+from .variables import Local, rewrite_array_parameters, rewrite_variables
+from .vectors import rewrite_vector_typedefs
 from .words import rewrite_strings, rewrite_words
 
 
 class Shader(NamedTuple):
     marks: list[Function | Variable | Instantiation]
-    declarations: list[Declaration]
+    outline: Outline
+    attributes: Attributes
+    locals: list[Local]  # those in the threadgroup and constant spaces
     own_names: set[str]  # types that the shader declares, and the standard library must not
 
 
 def rewrite(tokens: Tokens) -> Shader:
     rewrite_words(tokens)
+    rewrite_vector_typedefs(tokens)
     attributes = Attributes(tokens)
     rewrite_strings(tokens)
     outline = Outline(tokens)
-    rewrite_variables(tokens, outline.declarations)
+    local_variables = rewrite_variables(tokens, outline.declarations)
     rewrite_array_parameters(tokens, outline.declarations)
     rewrite_methods(tokens, outline)
     constrain_thread_overloads(tokens, outline.declarations)
@@ -35,4 +39,4 @@ def rewrite(tokens: Tokens) -> Shader:
     for i in tokens.find({name for name, in_metal in outline.type_names.items() if not in_metal}):
         if tokens.text[i - 1] == "::":
             own_names.discard(tokens.text[i])
-    return Shader(entries.marks, outline.declarations, own_names)
+    return Shader(entries.marks, outline, attributes, local_variables, own_names)

@@ -40,17 +40,8 @@ _REWORDED = [
         r"no matching member function for call to '__put_(\w+)'",
         r"cannot assign this value to '\1'",
     ),
-    (
-        r"implicit conversion loses floating-point precision: .*",
-        "Apple's compiler refuses an implicit conversion to 'bfloat'; write 'bfloat(...)'",
-    ),
-    (r"no setter defined for property '(\w+)'", r"cannot assign to '\1': it repeats a component"),
+    (r"static assertion failed(?: due to requirement '.*')?: (Metal refuses .*)", r"\1"),
     (r"static assertion failed(?: due to requirement '.*')?: (a (?:vector|matrix) has .*)", r"\1"),
-    (
-        r"automatic variable qualified with an address space",
-        "a local variable cannot be in this address space",
-    ),
-    (r"variable length arrays? .*", "an array's size must be a constant expression"),
     (r"variable with 'loader_uninitialized' attribute", "a threadgroup variable"),
     (
         r"non-type template argument is not a constant expression",
@@ -110,7 +101,5 @@ def in_metal_terms(message: str) -> str:
 
 
 def is_noise(note: str) -> bool:
-    """Whether a note or a warning says nothing about Metal, though it is in the user's file."""
-    if "loses floating-point precision" in note:
-        return "computation result" in note or not note.endswith(("__bf16'", "__bf16')"))
+    """Whether a note says nothing about Metal, though it is in the user's file."""
     return note.startswith(("built-in candidate", "while substituting", "while checking", "use -f"))

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
 )
 _OPENER = {")": "(", "]": "[", "}": "{"}
 _BRACKETS = frozenset("()[]{}")
+UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 Span = tuple[int, int]  # token indices, the end excluded
 
@@ -36,7 +37,7 @@ class TokenError(Exception):
 
 def decode(source: bytes) -> str:
     """The source with no byte order mark and one kind of line ending."""
-    if source[:2] in (b"\xff\xfe", b"\xfe\xff"):
+    if source.startswith(UTF16_MARKS):
         source = source.decode("utf-16", errors="replace").encode()
     text = source.removeprefix(b"\xef\xbb\xbf").decode("latin-1")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -6,16 +6,26 @@ threadgroup float tile[32], *p = tile;
 
 from __future__ import annotations
 
-from .declarations import OPERATOR_WORDS, Declaration, declared_name
+from typing import NamedTuple
+
+from .declarations import OPERATOR_WORDS, Declaration, declared_name, space_aliases
 from .tokens import Span, Tokens, is_name
 
 _ANGLES = {">": 1, "<": -1}
 _STORAGE = {"threadgroup": "static __attribute__((loader_uninitialized)) ", "constant": "static "}
 
 
-def rewrite_variables(tokens: Tokens, declarations: list[Declaration]) -> None:
+class Local(NamedTuple):
+    name: int
+    space: str
+    body: int  # the `{` of its function
+
+
+def rewrite_variables(tokens: Tokens, declarations: list[Declaration]) -> list[Local]:
     text = tokens.text
-    spaces = _space_words(tokens)
+    spaces = {space: space for space in _STORAGE}
+    spaces |= {name: space for name, space in space_aliases(tokens).items() if space in _STORAGE}
+    found: list[Local] = []
     done = 0
     bodies = sorted(d.end for d in declarations if text[d.end] == "{")
     for brace in bodies:
@@ -24,22 +34,10 @@ def rewrite_variables(tokens: Tokens, declarations: list[Declaration]) -> None:
         if spaces.keys().isdisjoint(text[body[0] : body[1]]):
             continue
         starts = {_statement_start(tokens, i) for i in tokens.find(set(spaces), body)}
-        for start in starts - {-1}:
-            _rewrite_statement(tokens, start, body[1], spaces)
-
-
-def _space_words(tokens: Tokens) -> dict[str, str]:
-    """The words that put a variable in one of those spaces: their names, and aliases."""
-    text = tokens.text
-    words = {space: space for space in _STORAGE}
-    for i in tokens.find({"threadgroup"}):
-        is_using = text[i - 1] == "=" and text[i - 3] == "using"
-        if is_using or text[i - 1] == "typedef":
-            end = next((j for j in tokens.outermost(i, tokens.end) if text[j] == ";"), i)
-            name = i - 2 if is_using else declared_name(tokens, i, end)
-            if name >= 0 and {"*", "&"}.isdisjoint(text[i:end]):
-                words[text[name]] = "threadgroup"
-    return words
+        for start in sorted(starts - {-1}):
+            variables = _rewrite_statement(tokens, start, body[1], spaces)
+            found += [Local(name, space, brace) for name, space in variables]
+    return found
 
 
 def rewrite_array_parameters(tokens: Tokens, declarations: list[Declaration]) -> None:
@@ -85,13 +83,16 @@ def _statement_start(tokens: Tokens, i: int) -> int:
             return -1
 
 
-def _rewrite_statement(tokens: Tokens, start: int, stop: int, words: dict[str, str]) -> None:
+def _rewrite_statement(
+    tokens: Tokens, start: int, stop: int, words: dict[str, str]
+) -> list[tuple[int, str]]:
+    """Returns the name and the space of each variable that gets static storage."""
     text, output = tokens.text, tokens.output
     end = next((i for i in tokens.outermost(start, stop) if text[i] == ";"), start)
     declarators = tokens.split(start, end)
     names = [declared_name(tokens, *span, span[0] > start) for span in declarators]
     if not names or min(names) < 0 or "typedef" in text[start : names[0]]:
-        return
+        return []
     head = list(tokens.outermost(start, names[0]))
     pointer = next(
         (i for i in head if text[i] in ("*", "&") or _groups_pointer(tokens, i)), names[0]
@@ -102,7 +103,7 @@ def _rewrite_statement(tokens: Tokens, start: int, stop: int, words: dict[str, s
         for span, name in zip(declarators, names, strict=True)
     ]
     if not any(spaces):
-        return
+        return []
     for i in specifiers:
         if text[i] == "static":
             output[i] = " "
@@ -119,6 +120,7 @@ def _rewrite_statement(tokens: Tokens, start: int, stop: int, words: dict[str, s
             output[first - 1] = f"; {prefix} {storage}{common[len(prefix) :]}"
         if space == "threadgroup":
             _assign_initialiser(tokens, name, last)
+    return [(name, space) for name, space in zip(names, spaces, strict=True) if space]
 
 
 def _groups_pointer(tokens: Tokens, i: int) -> bool:

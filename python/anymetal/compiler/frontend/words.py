@@ -1,22 +1,9 @@
-"""Rewrites and checks that need only a token and its neighbours: keywords and literals."""
+"""Rewrites that need only a token and its neighbours: keywords and literals."""
 
 from __future__ import annotations
 
-from .declarations import ADDRESS_SPACES
-from .tokens import TokenError, Tokens, is_name
+from .tokens import TokenError, Tokens
 
-_FORBIDDEN = {
-    "double": "'double' is not supported in Metal; use 'float'",
-    "goto": "'goto' is not supported in Metal",
-    "new": "dynamic allocation is not supported in Metal",
-    "__int128": "128-bit integers are not supported in Metal",
-    "virtual": "virtual functions and bases are not supported in Metal",
-    "try": "exceptions are not supported in Metal",
-    "throw": "exceptions are not supported in Metal",
-    "dynamic_cast": "'dynamic_cast' is not supported in Metal",
-    "typeid": "'typeid' is not supported in Metal",
-    "thread_local": "'thread_local' is not supported in Metal",
-}
 # Keywords of the C++ that we compile as, which are ordinary names in Metal.
 _LATER_KEYWORDS = frozenset(
     [
@@ -30,31 +17,10 @@ _LATER_KEYWORDS = frozenset(
         "char8_t",
     ]
 )
-_SCALARS = "bool char uchar short ushort int uint long ulong half bfloat float".split()  # noqa: SIM905
-_BUILT_IN_TYPES = frozenset(
-    [name + width for name in _SCALARS for width in ("", "2", "3", "4")]
-    + [f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-)
-_SPECIFIERS = frozenset(
-    ["const", "volatile", "unsigned", "signed", "long", "short", "static", "constexpr", "inline",
-     "metal", "::"]
-)  # fmt: skip
 
 
 def rewrite_words(tokens: Tokens) -> None:
     text, output = tokens.text, tokens.output
-    for i in tokens.find(set(_FORBIDDEN)):
-        raise TokenError(i, _FORBIDDEN[text[i]])
-    for i in tokens.find({"delete"}):
-        if text[i - 1] != "=":
-            raise TokenError(i, _FORBIDDEN["new"])
-    for i in tokens.find({"asm", "__asm", "__asm__"}):
-        # After a declarator it only names a symbol.
-        if text[i - 1] in (";", "{", "}"):
-            raise TokenError(i, "inline assembly is not supported in Metal")
-    for i in tokens.find({"long"}):
-        if text[i + 1] == "long":
-            raise TokenError(i, "'long long' is not supported in Metal; 'long' has 64 bits")
     for i in tokens.find(_LATER_KEYWORDS):
         output[i] = "__metal_renamed_" + text[i]
     for i in tokens.find({"register"}):
@@ -67,7 +33,6 @@ def rewrite_words(tokens: Tokens) -> None:
         elif text[i + 1] == "device" or text[i - 1] == "device":
             output[i] = " "
     _rewrite_numbers(tokens)
-    _check_pointers(tokens)
 
 
 def _rewrite_numbers(tokens: Tokens) -> None:
@@ -97,29 +62,9 @@ def _number(token: str) -> str:
     if lower.endswith("bf"):
         return f"((__bf16){token[:-2]}f)"
     if lower.endswith("l"):
-        raise ValueError("'long double' is not supported in Metal; use 'float'")
+        raise ValueError("Metal refuses 'long double'; use 'float'")
     # clang's flag for float literals has no effect inside templates.
     return token + "f" if lower[-1] in "0123456789." and not lower.endswith("f16") else token
-
-
-def _check_pointers(tokens: Tokens) -> None:
-    """Refuse `float* p`. Only built-in type names can be told from variables this early."""
-    text = tokens.text
-    for star in tokens.find({"*", "&"}):
-        i = star - 1
-        while text[i] in ("const", "volatile"):
-            i -= 1
-        if text[i] not in _BUILT_IN_TYPES or not is_name(text[star + 1]):
-            continue
-        first = i
-        while text[first - 1] in _SPECIFIERS:
-            first -= 1
-        # Anything else before the type, such as an attribute, may hide the address space.
-        if text[first - 1] in ("(", ",", ";", "{", "}") and text[star + 1] not in ADDRESS_SPACES:
-            kind = "pointer" if text[star] == "*" else "reference"
-            raise TokenError(
-                i, f"a {kind} needs an address space: device, constant, threadgroup or thread"
-            )
 
 
 def rewrite_strings(tokens: Tokens) -> None:

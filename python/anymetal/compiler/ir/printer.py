@@ -136,14 +136,15 @@ class _Printer:
         return f", !dbg !{number}"
 
     def function(self, function: Function) -> None:
+        # The names that we make start with a dot, as no parameter of a shader can.
         self.names = {argument: f'%"{argument.name}"' for argument in function.arguments}
         for argument in function.arguments:
             if argument.name.isdigit():
-                self.names[argument] = f"%a{argument.name}"
+                self.names[argument] = f"%.a{argument.name}"
         for block in function.blocks:
-            self.names[block] = f"%_b{len(self.names)}"
+            self.names[block] = f"%.b{len(self.names)}"
             for instr in block.instrs:
-                self.names[instr] = f"%_{len(self.names)}"
+                self.names[instr] = f"%.{len(self.names)}"
         debug, self.scope, self.places = "", 0, {}
         if self.locations and (function.exported or any(i.location for i in function.instrs())):
             self.scope = self.node(

@@ -1,0 +1,107 @@
+"""Rewords clang's errors for what C++ or another shading language allows, and Metal does not."""
+
+from __future__ import annotations
+
+import re
+
+_QUALIFIERS = r"(?: ?(?:const|volatile|device|constant|threadgroup) ?)*"
+_VECTOR = rf"'{_QUALIFIERS}(?:packed_)?[a-z]+[234]{_QUALIFIERS}'(?: \(aka '[^']*'\))?"
+_SCALAR = rf"'{_QUALIFIERS}(?:bool|u?char|u?short|u?int|u?long|half|bfloat|float){_QUALIFIERS}'"
+_CONVERSION = r"no viable conversion from (?:returned value of type )?"
+_STANDARD_HEADERS = r"c[a-z]+|algorithm|array|limits|type_traits|utility|vector|(?:math|std\w+)\.h"
+_POINTER_FROM_ANOTHER_SPACE = (
+    r"cannot initialize .* of type '(?:[^']* )?(device|constant|threadgroup)\b[^']*\*'"
+    r".* of type '(?![^']*\1)[^']*[*\]]'"
+)
+
+# The error, in Metal's spelling of types; what is refused; and the remedy.
+_ADVICE = [
+    (
+        r".* cannot be narrowed ",
+        "narrowing inside braces",
+        "cast the value",
+    ),
+    (
+        rf"{_CONVERSION}{_VECTOR} to .*{_VECTOR}",
+        "to convert a vector implicitly",
+        "write the constructor, as in 'float4(v)'",
+    ),
+    (
+        rf"{_CONVERSION}{_VECTOR} to .*{_SCALAR}",
+        "to take a vector for a scalar",
+        "select a component",
+    ),
+    (
+        rf"value of type {_VECTOR} is not contextually convertible",
+        "a vector as a condition",
+        "write 'all(...)', 'any(...)' or 'select(...)'",
+    ),
+    (
+        rf"invalid operands to binary expression \((?:{_VECTOR} and|{_SCALAR} and {_VECTOR})",
+        "this operator on these types",
+        "convert one operand to the other's type; for floats, '%' is 'fmod'",
+    ),
+    (
+        rf"invalid operands to binary expression \({_SCALAR} and {_SCALAR}",
+        "this operator on a floating-point number",
+        "use 'fmod' for '%', and 'as_type' to get at the bits",
+    ),
+    (
+        r"(?:cannot initialize|assigning to).*'[a-z ]*(?:half.*bfloat|bfloat.*half)[a-z ]*'",
+        "an implicit conversion between 'half' and 'bfloat'",
+        "write a cast",
+    ),
+    (
+        rf"member reference base type {_SCALAR} is not a structure",
+        "to select components of a scalar",
+        "use the scalar itself, or a constructor such as 'float3(x)'",
+    ),
+    (
+        rf"no member named '(?=\w*[xyzw])(?=\w*[rgba])[xyzwrgba]+' in {_VECTOR}",
+        "a swizzle that mixes 'xyzw' with 'rgba'",
+        "use one set of names",
+    ),
+    (
+        r"no setter defined for property",
+        "to assign to a swizzle that repeats a component",
+        "name each component once",
+    ),
+    (
+        r"zero size arrays are an extension|flexible array members are a",
+        "an array with no elements",
+        "give it at least one, or use a pointer",
+    ),
+    (
+        r"variable length arrays? ",
+        "an array whose size is no constant expression",
+        "use 'constexpr', a macro or a template argument",
+    ),
+    (
+        rf"'(?:{_STANDARD_HEADERS})' file not found",
+        "the standard library of C and C++",
+        "include <metal_stdlib>, and use namespace metal",
+    ),
+    (
+        rf"{_POINTER_FROM_ANOTHER_SPACE}|.* changes address space",
+        "to change an address space",
+        "use the same one on both sides",
+    ),
+    (
+        r"parameter may not be qualified with an address space",
+        "an address space on a parameter that is passed by value",
+        "leave it out, or take a reference",
+    ),
+    (
+        r"automatic variable qualified with an address space",
+        "a local variable in this address space",
+        "leave the space out, or declare a pointer or a reference",
+    ),
+]
+
+
+def with_remedy(error: str) -> str:
+    for pattern, what, remedy in _ADVICE:
+        if re.match(pattern, error):
+            names_types = "'" in error and "setter" not in error
+            return f"Metal refuses {what}{f' ({error})' if names_types else ''}; {remedy}"
+    return error
