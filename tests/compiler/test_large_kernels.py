@@ -34,8 +34,8 @@ def test_loops_that_would_be_too_long_together_are_not_unrolled():
 def test_hundreds_of_accesses_at_a_ragged_edge_are_right(kernel, name, dtype, threads):
     """Four lanes share each row, and a short index makes the addresses a guess."""
     steps = "".join(
-        f"if (short c = i % 4 * 2 + {step % 2 + step // 2 * 8}; c < n) "
-        f"out[short(i / 4 * n + c)] = x[short(i / 4 * n + c)] * scale + {step};"
+        f"{{ short c = i % 4 * 2 + {step % 2 + step // 2 * 8}; if (c < n) "
+        f"out[short(i / 4 * n + c)] = x[short(i / 4 * n + c)] * scale + {step}; }}"
         for step in range(64)
     )
     body = f"int scale = 0; for (int k = 0; k < n; k++) scale ^= k;  scale &= 3; {steps}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -78,7 +79,9 @@ def compare(
     """The first difference from the model, if there is one."""
     import anymetal
 
-    kernel = anymetal.compile_shader(source_of(program), device=device).fuzz
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", anymetal.CompileWarning)  # such as that of x == x
+        kernel = anymetal.compile_shader(source_of(program), device=device).fuzz
     kernel.compile(device)
     on_compiled()
     return run(program, kernel)

@@ -106,8 +106,8 @@ def test_bfloat_functions_return_bfloat_and_leave_other_calls_alone(columns):
         "simd_shuffle_xor(v, 31)": exact[::-1],
         "simd_shuffle_and_fill_down(v, v, 1)": np.roll(exact, -1),
     }
-    setup = "bfloat v = x[i]; static_assert(is_same_v<decltype(exp(1.0f) + max(1, 2)), float>);"
-    setup += "".join(f"static_assert(is_same_v<decltype({e}), bfloat>);" for e in expected)
+    setup = 'bfloat v = x[i]; static_assert(is_same_v<decltype(exp(1.0f) + max(1, 2)), float>, "");'
+    setup += "".join(f'static_assert(is_same_v<decltype({e}), bfloat>, "");' for e in expected)
     out = columns(expected, 32, "float32", setup, x=x)
     assert_allclose(out, list(expected.values()), rtol=2**-8)
 

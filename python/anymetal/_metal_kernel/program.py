@@ -23,7 +23,7 @@ _LOCATION = re.compile(rf"{_UNNAMED}:(\d+)(?::(\d+))?")
 class Program:
     def __init__(self, definition: Definition, signature: Signature) -> None:
         self.source = source = Source(definition, signature)
-        folders = _mlx_headers() if source.includes_mlx else None
+        folders = _mlx_headers() if source.includes_mlx else []
         prepared = make_source(
             source.text, None, None, folders, definition.fast_math, definition.language_version
         )
@@ -33,9 +33,12 @@ class Program:
             self._function = MetalShaderLibrary(library).get_kernel_function(source.function_name)
         except CompileError as error:
             raise self._relocated(error) from None
+        # MLX's headers use C++17 at every version of Metal, and are not the user's to change.
+        of_mlx = tuple(os.path.join(folder, "") for folder in folders)
         self.warnings = [
             CompileWarning(self._reworded(str(warning)), *self._place_of(warning))
             for warning in warnings_of(library)
+            if not (warning.filename or "").startswith(of_mlx)
         ]
 
     def run(self, arguments: Sequence[object], grid: Sequence[int], group: Sequence[int]) -> None:
