@@ -344,6 +344,17 @@ def test_a_file_of_format_version_1_replays_under_the_sanitizer(replay):
     assert (status, printed.count(": identical\n")) == (0, 4)
 
 
+def test_what_apple_refuses_is_a_warning_only_in_a_capture_with_no_mark(path, replay):
+    status, printed = replay(GOLDEN, "--launch=4")
+    assert (status, "warning: Metal refuses derived classes" in printed) == (0, True)
+    records = records_of(GOLDEN.read_bytes())
+    for library in tagged(records, b"LIBR"):
+        library["strict"] = 1
+    path.write_bytes(file_of(records))
+    status, printed = replay(path, "--launch=4")
+    assert (status, "error: Metal refuses derived classes" in printed) == (1, True)
+
+
 def test_only_source_that_is_captured_now_is_marked(lib, path):
     with anymetal.capture(path):
         lib.add(np.zeros(1, np.int32), 1)

@@ -91,6 +91,7 @@ def test_a_metallib_of_source_warns_when_it_is_loaded(tmp_path, monkeypatch):
     assert main(["compile", "k.metal", "--target", "metal"]) == 0
     (only,) = heard(anymetal.load_metallib, "k.metallib")
     assert (only.filename, only.message.filename, only.message.lineno) == (__file__, "k.metal", 2)
+    assert only.message.text == "  x[0] == 1;"
 
 
 def test_a_replay_prints_the_warnings_of_its_shaders_once(tmp_path, capsys):
@@ -101,3 +102,11 @@ def test_a_replay_prints_the_warnings_of_its_shaders_once(tmp_path, capsys):
             library.k(np.zeros(2, np.int32))
     assert main(["replay", str(tmp_path / "k.capture")]) == 0
     assert capsys.readouterr().err.count("<source>:2:8: warning:") == 1
+
+
+def test_only_the_command_check_warns_of_printf(tmp_path, capsys):
+    path = tmp_path / "k.metal"
+    path.write_text('kernel void k(device int* x) {\n  printf("%d", *x);\n}')
+    assert heard(anymetal.compile_shader, path) == []
+    assert main(["check", str(path)]) == 0
+    assert f"{path}:2:3: warning: " in capsys.readouterr().err

@@ -75,8 +75,33 @@ def test_it_survives_a_pickle_and_a_new_capture(library, command, tmp_path):
     assert "1 identical" in command("replay", tmp_path / "new.capture").stdout
 
 
-def test_source_that_is_packed_now_is_marked(command, tmp_path):
-    (tmp_path / "k.metal").write_text("kernel void k() {}")
-    command("compile", "k.metal", "--target", "metal", cwd=tmp_path, PATH="/nowhere")
-    assert container.Reader((tmp_path / "k.metallib").read_bytes()).library()["strict"] == 1
-    assert "strict" not in container.Reader(RELEASED.read_bytes()).library()
+def test_what_apple_refuses_in_it_is_a_warning_at_its_line():
+    with pytest.warns(anymetal.CompileWarning) as caught:
+        anymetal.load_metallib(RELEASED)
+    lines = {(each.message.filename, each.message.text) for each in caught}
+    assert lines >= {
+        ("anymetal/types.h", "struct traits<half> : float_traits {};"),
+        ("loose.metal", "const float kScale = 2;"),
+        ("loose.metal", "  bfloat b = x[i];"),
+    }
+    assert not any(": error: " in str(each.message) for each in caught)
+
+
+def test_the_same_source_is_refused_anywhere_else(command, tmp_path):
+    text = container.Reader(RELEASED.read_bytes()).sections[b"TEXT"][8:].decode()
+    with pytest.raises(anymetal.CompileError, match="derived classes"):
+        anymetal.compile_shader(text)
+
+    (tmp_path / "loose.metal").write_text(text)
+    command("compile", "loose.metal", "--target", "metal", cwd=tmp_path, PATH="/nowhere")
+    with pytest.raises(anymetal.CompileError, match="derived classes"):
+        anymetal.load_metallib(tmp_path / "loose.metallib")
+
+
+def test_the_mark_alone_makes_a_file_strict_whatever_the_cache_holds():
+    reader = container.Reader(RELEASED.read_bytes())
+    marked = container.Writer().finish(reader.library(), reader.sections[b"TEXT"])
+    with pytest.warns(anymetal.CompileWarning):
+        anymetal.load_metallib(RELEASED)
+    with pytest.raises(anymetal.CompileError, match="derived classes"):
+        anymetal.load_metallib(marked)

@@ -21,6 +21,7 @@ def changed_elements(variable, answer):
     return np.flatnonzero(differs.reshape(variable.type.count, -1).any(axis=1)).tolist()
 
 
+@pytest.mark.filterwarnings("ignore::anymetal.CompileWarning")  # such as that of x == x
 @pytest.mark.parametrize(
     "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 200))]
 )

@@ -11,7 +11,7 @@ from . import clang, spelling
 from .dialect import standard
 from .dialect.advice import with_remedy
 from .dialect.verdict import Finding
-from .locations import Place, SourceMap, read_source
+from .locations import Place, SourceMap, packed_files, read_source
 from .tokens import TokenError, Tokens, decode
 
 _MAX_MESSAGES = 20
@@ -57,7 +57,7 @@ class Reporter:
         """With `only_warns`, errors are called warnings, and raised only if clang failed."""
         self.warnings = ""
         self._name = name
-        self._texts = {name: text}
+        self._texts = {name: text, **packed_files(text)}
         self._version = version
         self._only_warns = only_warns
 

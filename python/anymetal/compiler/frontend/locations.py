@@ -48,6 +48,31 @@ def read_source(path: str) -> bytes | None:
         return None
 
 
+def packed_files(text: str) -> dict[str, str]:
+    """The files in a text that has its includes in place, as a metallib of source has.
+
+    They need not be on this machine, and a file here with such a name may be another one.
+    """
+    if not re.match(r'(?:#.*\n)*?#line 1 "', text):
+        return {}
+    lines = text.split("\n")
+    files: dict[str, dict[int, str]] = {}
+    current: dict[int, str] = {}
+    number = 1
+    for line in lines:
+        if directive := re.fullmatch(
+            r'#line (\d{1,9}) "((?:[^\\]|\\["\\]|\\[0-3][0-7]{2})*)"', line
+        ):
+            current, number = files.setdefault(marker_path(directive[2]), {}), int(directive[1])
+        elif number <= len(lines):  # beyond that, the shader has a #line of its own
+            current[number] = line
+            number += 1
+    return {
+        path: "\n".join(own.get(number + 1, "") for number in range(max(own, default=0)))
+        for path, own in files.items()
+    }
+
+
 class Layout:
     """The line and column of each token, in the text as written or as rewritten."""
 
