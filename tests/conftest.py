@@ -21,6 +21,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "error::anymetal.CompileWarning")
+    # Apple's compiler also warns about style, and names the option. Ours does neither.
+    style = r".*\[-W(unused|sign-compare)"
+    config.addinivalue_line("filterwarnings", f"ignore:{style}:anymetal.CompileWarning")
     # Tests that name no device are about the CPU, also on a machine with a GPU.
     os.environ["ANYMETAL_DEVICE"] = "cpu"
     if (device := config.getoption("device")) not in (None, *anymetal.devices()):
