@@ -2,25 +2,25 @@
 // must be valid both before and after rewriting.
 #pragma once
 
-#define __METAL__ 1
-#define __METAL_MACOS__ 1
 #define __AIR64__ 1
 #define __ANYMETAL__ 1
-#define __HAVE_BFLOAT__ 1
-#define __HAVE_ATOMIC_FLOAT__ 1
-#define __HAVE_ATOMIC_ULONG__ 1
-#define __HAVE_ATOMIC_ULONG_MIN_MAX__ 1
-#define __HAVE_FUNCTION_CONSTANTS__ 1
-#define __HAVE_MAX_TOTAL_THREADS_PER_THREADGROUP__ 1
-#define __HAVE_QUADGROUP__ 1
-#define __HAVE_SIMDGROUP__ 1
-#define __HAVE_SIMDGROUP_BALLOT__ 1
-#define __HAVE_SIMDGROUP_MATRIX__ 1
-#define __HAVE_SIMDGROUP_REDUCTION__ 1
-#define __HAVE_SIMDGROUP_SHUFFLE_AND_FILL__ 1
+
+#ifdef __METAL_LENIENT__
+#include "lenient/macros.h"
+#else
+#include "features.h"
+
+#define METAL_ALIGN(bytes) __attribute__((aligned(bytes)))
+#define METAL_CONST __attribute__((const))
+#define METAL_DEPRECATED(...) __attribute__((deprecated(__VA_ARGS__)))
+#define METAL_ENABLE_IF(condition, message) __attribute__((enable_if(condition, message)))
+#define METAL_INTERNAL
+#define METAL_NOTHROW __attribute__((nothrow))
+#define METAL_PURE __attribute__((pure))
+#define METAL_UNAVAILABLE(message) __attribute__((unavailable(message)))
+#endif
 
 #define METAL_FUNC inline __attribute__((__always_inline__))
-#define METAL_INTERNAL inline
 // NDEBUG is looked up at each use, since a shader can define it only after this file is read.
 #define assert(...) __METAL_ASSERT(__METAL_PASTE(__METAL_NO_, NDEBUG), #__VA_ARGS__, __VA_ARGS__)
 #define __METAL_ASSERT(probe, text, ...) \
@@ -33,8 +33,6 @@
 #define __METAL_PASTE(first, second) __METAL_PASTE_EXPANDED(first, second)
 #define __METAL_PASTE_EXPANDED(first, second) first##second
 #define __METAL_TAKE_SECOND(first, second, ...) second
-#define NULL __null
-#define offsetof(type, member) __builtin_offsetof(type, member)
 #define is_function_constant_defined(name) (::__metal::__is_defined(&(name)))
 
 #define CHAR_BIT 8
@@ -52,19 +50,6 @@
 #define LONG_MAX 9223372036854775807l
 #define LONG_MIN (-9223372036854775807l - 1)
 #define ULONG_MAX 18446744073709551615ul
-#define INT8_MAX SCHAR_MAX
-#define INT8_MIN SCHAR_MIN
-#define UINT8_MAX UCHAR_MAX
-#define INT16_MAX SHRT_MAX
-#define INT16_MIN SHRT_MIN
-#define UINT16_MAX USHRT_MAX
-#define INT32_MAX INT_MAX
-#define INT32_MIN INT_MIN
-#define UINT32_MAX UINT_MAX
-#define INT64_MAX LONG_MAX
-#define INT64_MIN LONG_MIN
-#define UINT64_MAX ULONG_MAX
-#define SIZE_MAX ULONG_MAX
 
 #define INFINITY __builtin_inff()
 #define NAN __builtin_bit_cast(float, 0x7fc00000)
@@ -125,6 +110,7 @@
 #define M_SQRT2_H 1.4142135623730951f16
 #define M_SQRT1_2_H 0.7071067811865476f16
 
+#ifdef __HAVE_BFLOAT__
 #define BFLT_DIG 2
 #define BFLT_MANT_DIG 8
 #define BFLT_MAX_10_EXP 38
@@ -151,3 +137,4 @@
 #define M_2_SQRTPI_BF ((bfloat)1.1283791670955126f)
 #define M_SQRT2_BF ((bfloat)1.4142135623730951f)
 #define M_SQRT1_2_BF ((bfloat)0.7071067811865476f)
+#endif

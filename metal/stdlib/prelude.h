@@ -13,6 +13,8 @@
 //   whose first word is PREFIX (`__uses_simd_`). Parsing time is part of every first compile, so
 //   heavy sections sit behind `#if` on these.
 // - `__METAL_FAST_MATH__` is 1 when unqualified maths means fast::, else 0.
+// - `__METAL_LENIENT__` is defined for source that version 0.1 stored in a file. It gets that
+//   version's library, which had looser overloads, other names, and no language versions.
 // - Internal names live in namespace __metal or start with two underscores, macros too.
 // - Functions here carry no debug information, so inlined code takes the line of the shader's call.
 #pragma once
@@ -23,6 +25,21 @@
 // NVPTX's number for read-only memory. The front end renumbers it to AIR's 2.
 #define constant const __attribute__((address_space(4)))
 #define thread
+
+#ifdef __METAL_LENIENT__
+#define __METAL_STRICT 0
+#define __METAL_IF_STRICT(...)
+#define __METAL_IF_LENIENT(...) __VA_ARGS__
+#define __METAL_EXACTLY(...) __VA_ARGS__
+#else
+#define __METAL_STRICT 1
+#define __METAL_IF_STRICT(...) __VA_ARGS__
+#define __METAL_IF_LENIENT(...)
+// A parameter's type, where the argument must not be converted or lie in another address space.
+#define __METAL_EXACTLY(...) __metal::exactly<__VA_ARGS__> auto
+#endif
+// For what version 0.1 had. Anything newer needs `__METAL_STRICT` too.
+#define __METAL_SINCE(version) (!__METAL_STRICT || __METAL_VERSION__ >= version)
 
 #pragma clang attribute push(__attribute__((nodebug)), apply_to = hasType(functionType))
 
@@ -39,10 +56,17 @@
 #include "types/uniform.h"
 #include "types/logging.h"
 #include "types/markers.h"
-// clang-format on
-
-#if __has_include("functions/all.h")
 #include "functions/all.h"
+#if __METAL_STRICT
+#include "types/array_ref.h"
+#include "types/utility.h"
+#include "types/host_structs.h"
+#include "types/pixel.h"
+#include "types/packed_numeric.h"
+#include "types/other_names.h"
+#else
+#include "lenient/names.h"
 #endif
+// clang-format on
 
 #pragma clang attribute pop

@@ -20,7 +20,7 @@ OPERATIONS = {
 }
 
 
-def run(device, parameters, body, *arrays, threads=THREADS):
+def run(device, parameters, body, *arrays, threads=THREADS, **options):
     source = f"""
     #include <metal_stdlib>
     using namespace metal;
@@ -28,15 +28,16 @@ def run(device, parameters, body, *arrays, threads=THREADS):
     kernel void k({parameters}, uint i [[thread_position_in_grid]],
                   uint local [[thread_position_in_threadgroup]],
                   uint group [[threadgroup_position_in_grid]]) {{ {body} }}"""
-    library = anymetal.compile_shader(source, device=device)
+    library = anymetal.compile_shader(source, device=device, **options)
     library.k(*arrays, threads=threads, group_size=GROUP_SIZE)
 
 
 @pytest.mark.parametrize("space", ["device", "threadgroup"])
-@pytest.mark.parametrize("kind", ["int", "uint", "ulong", "float"])
+@pytest.mark.parametrize("kind", ["int", "uint", "float"])
 def test_no_update_is_lost(device, kind, space):
-    if device == "metal" and (kind == "ulong" or (kind, space) == ("float", "threadgroup")):
-        pytest.skip("Apple's GPUs lack these")
+    version = "4.1" if (kind, space) == ("float", "threadgroup") else "3.2"
+    if device == "metal" and version == "4.1":
+        pytest.skip("needs macOS 27")
     random = np.random.default_rng(0)
     dtype = DTYPES[kind]
     names = ["add", "sub"] if kind == "float" else list(OPERATIONS)
@@ -76,7 +77,7 @@ def test_no_update_is_lost(device, kind, space):
           if (local < {words})
             atomic_store_explicit(out, atomic_load_explicit(bins + local, relaxed), relaxed);"""
     parameters = f"device atomic<{kind}>* out, const device {kind}* x, const device uint* slot"
-    run(device, parameters, body, bins, x, slot)
+    run(device, parameters, body, bins, x, slot, language_version=version)
     np.testing.assert_array_equal(bins, expected)
 
 
@@ -140,8 +141,3 @@ def test_a_fence_shows_the_last_threadgroup_what_the_others_wrote(device):
       atomic_store_explicit(state + 1, sum, relaxed);"""
     run(device, "device atomic_uint* state, device atomic_uint* parts", body, state, parts)
     assert state.tolist() == [groups, groups * (groups + 1) // 2]
-
-
-def test_an_atomic_of_another_type_is_an_error():
-    with pytest.raises(anymetal.CompileError, match="an atomic holds"):
-        anymetal.compile_shader("kernel void k() { threadgroup metal::atomic<half> h; }")

@@ -113,7 +113,7 @@ def test_a_shader_shares_structs_with_the_host_through_simd_h(device):
     library = anymetal.compile_shader(
         """
         #include <simd/simd.h>
-        #include <simd/matrix.h>
+        #include <simd/matrix_types.h>
         struct Scene { matrix_float2x2 turn; vector_float2 point; simd::float2 shift; };
         kernel void k(device simd_float2* out, constant Scene& s) {
           out[0] = s.turn * s.point + s.shift;

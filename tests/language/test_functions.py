@@ -181,7 +181,7 @@ def test_geometric_functions_agree_with_numpy(device, kind, width):
     expected = {
         "dot(x, y)": dot(x, y),
         "length(x)": np.sqrt(dot(x, x)),
-        "fast::length(x)": np.sqrt(dot(x, x)),
+        f"fast::length(float{width}(x))": np.sqrt(dot(x, x)),
         "length_squared(x)": dot(x, x),
         "distance(x, y)": np.sqrt(dot(x - y, x - y)),
         "distance_squared(x, y)": dot(x - y, x - y),

@@ -11,25 +11,24 @@ VALUES = """
 #include <metal_stdlib>
 using namespace metal;
 struct Wrapped { operator float() const { return 2; } };
+struct Point { operator float3() const { return 2; } };
 enum Plain { first };
 void calls(float f, half h, bfloat b, int i, uint u, long l, char c, short s, uchar uc,
            float2 f2, float3 f3, float4 f4, half3 h3, half4 h4, int4 i4, uint2 u2, bool4 m,
            packed_float3 p3, device float4* memory, constant float& uniform_value, Wrapped w,
-           float4x4 square, half2x3 wide, device atomic_uint* counter) {
+           float4x4 square, half2x3 wide, device atomic_uint* counter, Point point) {
 """
 
 RESULTS = {
     # Mixed scalars.
-    "max(f, 0)": "float",
     "pow(f, 2)": "float",
     "pow(2, f)": "float",
     "pow(h, 2)": "half",
-    "pow(2, i)": "float",
-    "sqrt(u)": "float",
-    "floor(l)": "float",
     "fast::log2(i)": "float",
-    "ldexp(1, i)": "float",
-    "isnan(i)": "bool",
+    "fast::max(i, i)": "float",
+    "fast::floor(h)": "float",
+    "mix(f, 0, 1)": "float",
+    "mul24(s, s)": "int",
     "max(true, false)": "int",
     "min(first, first)": "int",
     "clamp(l, l, l)": "long",
@@ -43,6 +42,8 @@ RESULTS = {
     "fmax(b, b)": "float",
     "isnan(b)": "bool",
     "select(b, b, true)": "bfloat",
+    "select(b, f, true)": "float",
+    "isordered(b, f)": "bool",
     # Scalars spread over vectors.
     "clamp(f4, 0.0f, 1.0f)": "float4",
     "clamp(h4, 0.0f, 1.0f)": "half4",
@@ -50,6 +51,11 @@ RESULTS = {
     "step(0.5f, f4)": "float4",
     "smoothstep(0.0f, 1.0f, f3)": "float3",
     "select(f4, 0.0f, m)": "float4",
+    "select(f4, f4, true)": "float4",
+    "max(i4, 0.5f)": "int4",
+    "sincos(f, f4)": "float4",
+    "precise::ldexp(f, i4)": "float4",
+    "precise::select(0, 1, m)": "float4",
     "select(m, m, m)": "bool4",
     "ldexp(f4, 2)": "float4",
     # Packed vectors, swizzles, braces, other address spaces and classes.
@@ -64,6 +70,8 @@ RESULTS = {
     "sin(w)": "float",
     "min(w, f)": "float",
     "atan2(w, w)": "float",
+    "clamp(f4, w, w)": "float4",
+    "cross(point, point)": "float3",
     # Results of another type.
     "absdiff(i4, i4)": "uint4",
     "signbit(h4)": "bool4",
@@ -91,7 +99,7 @@ RESULTS = {
 
 def compile_calls(results):
     checks = [
-        f"static_assert(is_same_v<decltype({call}), {kind}>);\n(void){call};\n"
+        f'static_assert(is_same_v<decltype({call}), {kind}>, "");\n(void){call};\n'
         for call, kind in results.items()
     ]
     anymetal.compile_shader(VALUES + "".join(checks) + "}\nkernel void k() {}")
@@ -117,13 +125,48 @@ def test_no_function_needs_the_shader_to_name_another():
         "cross(f4, f4)",
         "simd_and(f)",
         "simd_sum(f, f)",
+        # Mixed or integer scalars.
+        "max(f, 0)",
+        "min(u, 1)",
+        "clamp(h, 0.0f, 1.0f)",
+        "mix(h, h, f)",
+        "pow(2, i)",
+        "sqrt(u)",
+        "floor(l)",
+        "ldexp(1, i)",
+        "isnan(i)",
+        "select(f, 0, true)",
+        "select(0.0f, 1.0f, m)",
+        "insert_bits(u, 1, 0, 4)",
+        "mul24(l, l)",
+        # Types that a function lacks.
+        "abs(b)",
+        "exp(bfloat4(b))",
+        "max(m, m)",
+        "fast::exp(h4)",
+        "precise::normalize(h3)",
+        "fast::abs(i4)",
+        "distance(f, f)",
+        "simd_sum(l)",
+        "simd_shuffle(b, 0)",
+        "quad_broadcast(m, 0)",
+        "simd_shuffle_and_fill_up(f, 0, 1)",
+        "sincos(f4, memory[0])",
+        # Atomics.
+        "atomic_fetch_add_explicit((device atomic_ulong*)counter, 1, memory_order_relaxed)",
+        "atomic_load_explicit((device atomic<half>*)counter, memory_order_relaxed)",
+        "atomic_max_explicit(counter, 1, memory_order_relaxed)",
+        "atomic_store_explicit((const device atomic_uint*)counter, 1, memory_order_relaxed)",
+        "atomic_load_explicit(counter, memory_order_seq_cst)",
+        "atomic_load_explicit(counter, memory_order(i))",
+        "atomic_thread_fence(mem_flags(i), memory_order_seq_cst)",
         "atomic_fetch_max_explicit((device atomic_float*)counter, f, memory_order_relaxed)",
         "atomic_load_explicit(&u, memory_order_relaxed)",
     ],
 )
 def test_a_call_that_fits_no_overload_is_an_error_at_that_call(call):
     line = VALUES.count("\n") + 1
-    with pytest.raises(anymetal.CompileError, match=f":{line}:1: error: (no matching|call to)"):
+    with pytest.raises(anymetal.CompileError, match=f":{line}:1: error: .*Metal refuses the call"):
         anymetal.compile_shader(f"{VALUES}{call};\n}}")
 
 
@@ -148,7 +191,7 @@ def test_a_shaders_own_overloads_rank_as_they_do_against_apples(device):
     template <typename T> T min(T, T) { return T(-5); }
     template <typename T, typename U> T max(T, U) { return T(-6); }
     template <typename T> enable_if_t<sizeof(T) == 8, T> simd_sum(T) { return T(7); }
-    namespace complex {
+    namespace own {
     template <typename T> T log(T) { return T(-8); }
     template <typename T> T use_log(T z) { return log(z); }
     }
@@ -171,7 +214,7 @@ def test_a_shaders_own_overloads_rank_as_they_do_against_apples(device):
         "max(x, 1)": -6,
         "simd_sum(long(x))": 7,
         # A vector argument does not bring namespace metal into the lookup.
-        "complex::use_log(float2(x)).x": -8,
+        "own::use_log(float2(x)).x": -8,
     }
     for call, got in Expressions(device, "float", expected, header=header)(
         x=np.float32([3])

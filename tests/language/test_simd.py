@@ -22,7 +22,12 @@ SITUATIONS = {
 def check(device, kind, group, models, situations=SITUATIONS, **inputs):
     """A model takes a lane, and for each input a dict from active lane to value."""
     width = WIDTHS[group]
-    expressions = Expressions(device, kind, [f"{group}_{call}" for call in models], when="on")
+    # Metal has no functions of these types, but AIR has, and version 0.1 had.
+    only_in_air = inputs["x"].dtype.name in ("bfloat16", "int64", "uint64")
+    if only_in_air and device == "metal":
+        pytest.skip("Apple's compiler refuses this type")
+    prefix = f"__metal::groups::{group}" if only_in_air else group
+    expressions = Expressions(device, kind, [f"{prefix}_{call}" for call in models], when="on")
     for situation in situations:
         if device == "metal" and situation != "whole":
             continue  # Apple's GPUs read garbage from a thread that is not active

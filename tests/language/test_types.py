@@ -103,7 +103,7 @@ MATRICES = Cases(
         "constructors": ("put(float2x3(one), float2x2(1, 2, 3, 4), float2x2(c[0].zw, c[0].xy), half2x3(B));", [1, 0, 0, 0, 1, 0, 1, 2, 3, 4, 3, 4, 1, 2, 1, 2, 3, 4, 5, 6]),
         "times vectors": ("put(A * c[0], c[0] * A, B * c[0].xy, c[0].xyz * B);", [*A @ A[:, 0], *A[:, 0] @ A, *B @ [1, 2], *[1, 2, 3] @ B]),
         "times matrices": ("put(A * A, B * float2x2(1, 2, 3, 4));", [*(A @ A).T.flat, *(B @ [[1, 3], [2, 4]]).T.flat]),
-        "sums and multiples": ("float2x3 m = B + B * 2 - 0.5 * B; m *= 2; m -= B; put(m);", (4 * B).T.ravel()),
+        "sums and multiples": ("float2x3 m = B + B * 2.0 - 0.5 * B; m *= 2; m -= B; put(m);", (4 * B).T.ravel()),
         "columns are lvalues": ("device float2x2& m = *(device float2x2*)v; m[one] = c[0].xy; m[0][one] = 5; m[1].y++; put(v[0]);", [0, 5, 1, 3]),
     },
 )  # fmt: skip

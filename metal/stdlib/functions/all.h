@@ -9,6 +9,7 @@
 #include "relational.h"
 #include "geometric.h"
 #include "matrix.h"
+#include "curves.h"
 #include "pack.h"
 #include "synchronisation.h"
 #include "atomic.h"

@@ -22,29 +22,37 @@ using one_number = T;
 }  // namespace __metal::functions
 
 // The expression sees the arguments as V, a vector of floats.
-#define __METAL_GEOMETRY(name, Result, arity, ...)                 \
-  template <__fn::real T, int N>                                   \
+#define __METAL_GEOMETRY(family, name, Result, arity, ...)         \
+  template <typename T, int N, typename = __fn::family<vec<T, N>>> \
   __fn::Result<T, N> name(__METAL_PARAMETERS_##arity(vec<T, N>)) { \
     using V = vec<float, N>;                                       \
     return __fn::Result<T, N>(__VA_ARGS__);                        \
   }                                                                \
-  __METAL_MIXED(floating_vector, name, arity);                     \
-  __METAL_ALSO_FAST_AND_PRECISE(name)
-#define __METAL_GEOMETRIC(name, ...) __METAL_IF_USED(name, __METAL_GEOMETRY)(name, __VA_ARGS__)
+  __METAL_MIXED(family, name, arity)
+#define __METAL_GEOMETRY_ALONE(name, ...)               \
+  __METAL_GEOMETRY(floating_vector, name, __VA_ARGS__); \
+  __METAL_NOT_FAST_OR_PRECISE(name)
+#define __METAL_GEOMETRY_WITH_VARIANTS(name, ...)       \
+  __METAL_GEOMETRY(floating_vector, name, __VA_ARGS__); \
+  __METAL_FAST_AND_PRECISE(name, __METAL_GEOMETRY(single_vector, name, __VA_ARGS__))
+#define __METAL_GEOMETRIC(name, ...) \
+  __METAL_IF_USED(name, __METAL_GEOMETRY_ALONE)(name, __VA_ARGS__)
+#define __METAL_NORM_FUNCTION(name, ...) \
+  __METAL_IF_USED(name, __METAL_GEOMETRY_WITH_VARIANTS)(name, __VA_ARGS__)
 
 namespace metal {
 
-__METAL_GEOMETRIC(distance, one_number, 2, __fn::norm(V(x) - V(y)));
+__METAL_NORM_FUNCTION(distance, one_number, 2, __fn::norm(V(x) - V(y)));
 __METAL_GEOMETRIC(distance_squared, one_number, 2, __fn::inner(V(x) - V(y), V(x) - V(y)));
 __METAL_GEOMETRIC(dot, one_number, 2, __fn::inner(V(x), V(y)));
 __METAL_GEOMETRIC(faceforward, whole_vector, 3, __fn::inner(V(z), V(y)) < 0 ? x : -x);
-__METAL_GEOMETRIC(length, one_number, 1, __fn::norm(V(x)));
+__METAL_NORM_FUNCTION(length, one_number, 1, __fn::norm(V(x)));
 __METAL_GEOMETRIC(length_squared, one_number, 1, __fn::inner(V(x), V(x)));
-__METAL_GEOMETRIC(normalize, whole_vector, 1, V(x) * (1 / __fn::norm(V(x))));
+__METAL_NORM_FUNCTION(normalize, whole_vector, 1, V(x) * (1 / __fn::norm(V(x))));
 __METAL_GEOMETRIC(reflect, whole_vector, 2, V(x) - 2 * __fn::inner(V(x), V(y)) * V(y));
 
 #if __uses_cross
-template <__fn::real T>
+template <__fn::has_maths T>
 vec<T, 3> cross(vec<T, 3> x, vec<T, 3> y) {
   const vec<float, 3> a(x), b(y);
   return vec<T, 3>(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x);
@@ -52,7 +60,7 @@ vec<T, 3> cross(vec<T, 3> x, vec<T, 3> y) {
 template <typename... A, typename T = __fn::floating_vector<typename __fn::common<A...>::type>>
   requires(sizeof...(A) == 2 && __metal::shape<T>::count == 3)
 T cross(A... arguments) {
-  return cross(T(arguments)...);
+  return cross(__fn::as_common<T>(arguments)...);
 }
 #endif
 
@@ -60,7 +68,7 @@ T cross(A... arguments) {
 template <typename A, typename B, __fn::nothing... Never,
           typename T = __fn::floating_vector<typename __fn::common<A, B>::type>>
 T refract(A incident, B normal, float eta, Never...) {
-  const __fn::alike<float, T> i(incident), n(normal);
+  const __fn::alike<float, T> i(__fn::as_common<T>(incident)), n(__fn::as_common<T>(normal));
   const float cosine = __fn::inner(n, i);
   const float k = 1 - eta * eta * (1 - cosine * cosine);
   return k < 0 ? T(0) : T(eta * i - (eta * cosine + __builtin_elementwise_sqrt(k)) * n);

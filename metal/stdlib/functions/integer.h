@@ -49,6 +49,28 @@ T with_field(T base, T insert, uint offset, uint bits) {
   return (base & ~mask) | (U(insert) << offset & mask);
 }
 
+#if __METAL_STRICT && __METAL_SINCE(410)
+// Of the lower half of T's bits, each moves to twice its position.
+template <typename T>
+T spread(T x) {
+#pragma unroll
+  for (int step = width<T> / 4; step; step /= 2)
+    x = (x | x << step) & T(~0ul / ((1ul << step) + 1));
+  return x;
+}
+
+// The inverse, which ignores the odd bits.
+template <typename T>
+T gathered(T x) {
+#pragma unroll
+  for (int step = 1; step < width<T> / 2; step *= 2) {
+    x &= T(~0ul / ((1ul << step) + 1));
+    x |= x >> step;
+  }
+  return x;
+}
+#endif
+
 }  // namespace __metal::functions
 
 #define __METAL_INTEGERS(Result, name, arity, ...)                        \
@@ -56,6 +78,17 @@ T with_field(T base, T insert, uint offset, uint bits) {
   __METAL_VECTORS(integer, Result, name, arity)
 #define __METAL_INTEGER_FUNCTION(name, ...) \
   __METAL_IF_USED(name, __METAL_INTEGERS)(same, name, __VA_ARGS__)
+
+#if __METAL_STRICT
+#define __METAL_WORDS(Result, name, arity, ...)           \
+  __METAL_SCALAR(int, Result, name, arity, __VA_ARGS__);  \
+  __METAL_SCALAR(uint, Result, name, arity, __VA_ARGS__); \
+  __METAL_VECTORS(integer32, Result, name, arity)
+#else
+#define __METAL_WORDS __METAL_INTEGERS
+#endif
+#define __METAL_WORD_FUNCTION(name, ...) \
+  __METAL_IF_USED(name, __METAL_WORDS)(same, name, __VA_ARGS__)
 
 namespace metal {
 
@@ -76,26 +109,34 @@ __METAL_INTEGER_FUNCTION(rotate, 2, __builtin_elementwise_fshl(x, x, y));
 __METAL_INTEGER_FUNCTION(subsat, 2, __builtin_elementwise_sub_sat(x, y));
 
 // These are defined only for factors that fit 24 bits.
-__METAL_INTEGER_FUNCTION(mad24, 3, x* y + z);
-__METAL_INTEGER_FUNCTION(mul24, 2, x* y);
+__METAL_WORD_FUNCTION(mad24, 3, x* y + z);
+__METAL_WORD_FUNCTION(mul24, 2, x* y);
+
 #if __uses_extract_bits
+#define __METAL_EXTRACT(T, name) \
+  inline T name(T x, uint offset, uint bits) { return __fn::field(x, offset, bits); }
+__METAL_IF_STRICT(__METAL_EACH_INTEGER(__METAL_EXTRACT, extract_bits));
 template <typename A, __fn::nothing... Never,
           typename T = __fn::integer<typename __fn::common<A>::type>>
-T extract_bits(A x, uint offset, uint bits, Never...) {
+T extract_bits(A value, uint offset, uint bits, Never...) {
+  const T x = __fn::as_common<T>(value);
   if constexpr (__metal::shape<T>::is_vector) {
     auto& [... a] = x;
     return T(__fn::field(a, offset, bits)...);
   } else {
-    return __fn::field(T(x), offset, bits);
+    return __fn::field(x, offset, bits);
   }
 }
 #endif
 
 #if __uses_insert_bits
+#define __METAL_INSERT(T, name) \
+  inline T name(T x, T y, uint offset, uint bits) { return __fn::with_field(x, y, offset, bits); }
+__METAL_IF_STRICT(__METAL_EACH_INTEGER(__METAL_INSERT, insert_bits));
 template <typename A, typename B, __fn::nothing... Never,
           typename T = __fn::integer<typename __fn::common<A, B>::type>>
 T insert_bits(A base, B insert, uint offset, uint bits, Never...) {
-  const T x = base, y = insert;
+  const T x = __fn::as_common<T>(base), y = __fn::as_common<T>(insert);
   if constexpr (__metal::shape<T>::is_vector) {
     __METAL_UNPACK_2;
     return T(__fn::with_field(a, b, offset, bits)...);
@@ -103,6 +144,20 @@ T insert_bits(A base, B insert, uint offset, uint bits, Never...) {
     return __fn::with_field(x, y, offset, bits);
   }
 }
+#endif
+
+#if __METAL_STRICT && __METAL_SINCE(410) && (__uses_interleave || __uses_deinterleave)
+#define __METAL_INTERLEAVE(Half, Whole)                                                \
+  inline Whole interleave(Half even, Half odd) {                                       \
+    return __fn::spread<Whole>(even) | __fn::spread<Whole>(odd) << 1;                  \
+  }                                                                                    \
+  inline Whole interleave(vec<Half, 2> both) { return interleave(both.x, both.y); }    \
+  inline vec<Half, 2> deinterleave(Whole x) {                                          \
+    return vec<Half, 2>(Half(__fn::gathered(x)), Half(__fn::gathered<Whole>(x >> 1))); \
+  }
+__METAL_INTERLEAVE(uchar, ushort);
+__METAL_INTERLEAVE(ushort, uint);
+__METAL_INTERLEAVE(uint, ulong);
 #endif
 
 }  // namespace metal

@@ -16,16 +16,20 @@ constexpr bool __METAL_MAYBE_FAST_MATH__ = __METAL_FAST_MATH__;
 #define __METAL_ARGUMENTS_2 x, y
 #define __METAL_ARGUMENTS_3 x, y, z
 
-#define __METAL_MATH_INTRINSIC(arity, name)                            \
-  template <typename T>                                                \
-  T __metal_##name(__METAL_PARAMETERS_##arity(T), bool fast = false) { \
-    return fast ? metal::fast::name(__METAL_ARGUMENTS_##arity)         \
-                : metal::precise::name(__METAL_ARGUMENTS_##arity);     \
+#define __METAL_MATH_INTRINSIC(arity, name)                                   \
+  template <typename T>                                                       \
+  T __metal_##name(__METAL_PARAMETERS_##arity(T), bool fast = false) {        \
+    if constexpr (__metal::shape<T>::is_vector && !__fn::made_of<T, float>) { \
+      return metal::name(__METAL_ARGUMENTS_##arity);                          \
+    } else {                                                                  \
+      return T(fast ? metal::fast::name(__METAL_ARGUMENTS_##arity)            \
+                    : metal::precise::name(__METAL_ARGUMENTS_##arity));       \
+    }                                                                         \
   }
-#define __METAL_FORWARDING_INTRINSIC(_, name) \
-  template <typename... A>                    \
-  auto __metal_##name(A... arguments) {       \
-    return metal::name(arguments...);         \
+#define __METAL_FORWARDING_INTRINSIC(_, name)   \
+  template <typename... A>                      \
+  auto __metal_##name(A... arguments) {         \
+    return __metal::groups::name(arguments...); \
   }
 
 // Applies F to up to four names.
@@ -42,14 +46,20 @@ __METAL_MATH_INTRINSICS(1, atan, atanh, ceil, cos);
 __METAL_MATH_INTRINSICS(1, cosh, cospi, exp, exp10);
 __METAL_MATH_INTRINSICS(1, exp2, fabs, floor, fract);
 __METAL_MATH_INTRINSICS(1, log, log10, log2, rint);
-__METAL_MATH_INTRINSICS(1, round, rsqrt, saturate, sign);
+__METAL_MATH_INTRINSICS(1, round, rsqrt, saturate);
 __METAL_MATH_INTRINSICS(1, sin, sinh, sinpi, sqrt);
 __METAL_MATH_INTRINSICS(1, tan, tanh, tanpi, trunc);
 __METAL_MATH_INTRINSICS(2, atan2, copysign, divide, fmax);
-__METAL_MATH_INTRINSICS(2, fmin, fmod, nextafter, pow);
-__METAL_MATH_INTRINSICS(2, powr);
+__METAL_MATH_INTRINSICS(2, fmin, fmod, pow, powr);
+#if __METAL_SINCE(310)
+__METAL_MATH_INTRINSICS(2, nextafter);
+#endif
 __METAL_MATH_INTRINSICS(3, fma, fmax3, fmedian3, fmin3);
 
+template <typename T>
+T __metal_sign(T x, bool = false) {
+  return metal::sign(x);
+}
 template <typename T>
 T __metal_ldexp(T x, __fn::alike<int, T> k, bool = false) {
   return metal::ldexp(x, k);

@@ -101,87 +101,109 @@ __METAL_FLOAT_FUNCTION(fmedian3, 3, __METAL_MEDIAN(x, y, z));
 __METAL_FLOAT_FUNCTION(fmin, 2, __METAL_MIN(x, y));
 __METAL_FLOAT_FUNCTION(fmin3, 3, __METAL_MIN(__METAL_MIN(x, y), z));
 __METAL_FLOAT_FUNCTION(fract, 1, __fn::fraction(x));
+#if __METAL_SINCE(310)
 __METAL_FLOAT_FUNCTION(nextafter, 2, __metal::air::nextafter(x, y));
+#endif
 __METAL_FLOAT_FUNCTION(rint, 1, __builtin_elementwise_roundeven(x));
 // Adding exactly 1/2 would round the float just below it up to 1.
 __METAL_FLOAT_FUNCTION(round, 1, __builtin_truncf(x + __builtin_copysignf(0x1.fffffep-2f, x)));
 __METAL_FLOAT_FUNCTION(trunc, 1, __builtin_elementwise_trunc(x));
 
-// Roots have one precision, but fast:: and precise:: must still give a float for a half.
-#define __METAL_ROOT_VARIANT(space, name, ...)       \
-  namespace space {                                  \
-  __METAL_SCALAR(float, same, name, 1, __VA_ARGS__); \
-  __METAL_VECTORS(single, same, name, 1);            \
+#define __METAL_ROOT_VARIANT(space, name, ...) \
+  namespace space {                            \
+  __METAL_SINGLES(same, name, 1, __VA_ARGS__); \
   }
 #define __METAL_ROOT(name, ...)                                         \
-  __METAL_EACH_FLOAT(__METAL_SCALAR, same, name, 1, __VA_ARGS__);       \
-  __METAL_VECTORS(floating, same, name, 1);                             \
+  __METAL_HALVES_AND_SINGLES(same, name, 1, __VA_ARGS__);               \
   __METAL_IF_USED(fast, __METAL_ROOT_VARIANT)(fast, name, __VA_ARGS__); \
   __METAL_IF_USED(precise, __METAL_ROOT_VARIANT)(precise, name, __VA_ARGS__)
 __METAL_IF_USED(sqrt, __METAL_ROOT)(sqrt, __builtin_elementwise_sqrt(float(x)));
 __METAL_IF_USED(rsqrt, __METAL_ROOT)(rsqrt, __metal::air::rsqrt(float(x)));
 
 #if __uses_ilogb
-__METAL_EACH_FLOAT(__METAL_SCALAR, exponent, ilogb, 1, __metal::air::ilogb(x));
-__METAL_VECTORS(floating, exponent, ilogb, 1);
-__METAL_ALSO_FAST_AND_PRECISE(ilogb);
+__METAL_FLOATS(exponent, ilogb, 1, __metal::air::ilogb(x));
 #endif
 
 #if __uses_ldexp || __uses___metal_
-inline float ldexp(float x, int k) { return __metal::air::ldexp(x, k); }
-template <typename A, __fn::nothing... Never,
-          typename T = __fn::floating<typename __fn::common<A>::type>>
-T ldexp(A x, __fn::alike<int, T> k, Never...) {
-  if constexpr (__metal::shape<T>::is_vector) {
-    auto& [... a] = x;
-    auto& [... b] = k;
-    return T(ldexp(a, b)...);
-  } else {
-    return __metal::air::ldexp(T(x), k);
+#define __METAL_LDEXP(family)                                              \
+  inline float ldexp(float x, int k) { return __metal::air::ldexp(x, k); } \
+  template <typename A, __fn::nothing... Never,                            \
+            typename T = __fn::family<typename __fn::common<A>::type>>     \
+  T ldexp(A value, __fn::alike<int, T> y, Never...) {                      \
+    const T x = __fn::as_common<T>(value);                                 \
+    if constexpr (__metal::shape<T>::is_vector) {                          \
+      __METAL_UNPACK_2;                                                    \
+      return T(ldexp(a, b)...);                                            \
+    } else {                                                               \
+      return __metal::air::ldexp(x, y);                                    \
+    }                                                                      \
   }
-}
-__METAL_ALSO_FAST_AND_PRECISE(ldexp);
+#if __METAL_STRICT
+inline half ldexp(half x, int k) { return __metal::air::ldexp(x, k); }
+#endif
+__METAL_LDEXP(floating);
+// With no half vector to compete, a vector of exponents is enough to choose the float one.
+#define __METAL_LDEXP_OF_SCALAR                     \
+  template <__metal::number S, int N>               \
+  vec<float, N> ldexp(S x, vec<int, N> exponents) { \
+    return ldexp(vec<float, N>(x), exponents);      \
+  }
+__METAL_FAST_AND_PRECISE(ldexp, __METAL_LDEXP(single); __METAL_LDEXP_OF_SCALAR);
 #endif
 
-// A function with a second result, of scalar type `Second`, that it writes through a reference.
-#define __METAL_TWO_RESULTS(name, Second, ...)                                             \
-  __METAL_EACH_FLOAT(__METAL_TWO_SCALARS, name, Second, __VA_ARGS__);                      \
-  template <__fn::nothing... Never>                                                        \
-  float name(bfloat x, __fn::Second<float>& second, Never...) {                            \
-    return name(float(x), second);                                                         \
-  }                                                                                        \
-  template <__fn::real T, int N, bool Packed>                                              \
-  vec<T, N> name(__metal::vector<T, char[N], Packed> x, vec<__fn::Second<T>, N>& second) { \
-    auto& [... a] = x;                                                                     \
-    auto& [... b] = second;                                                                \
-    return vec<T, N>(name(a, b)...);                                                       \
-  }
+// A function with a second result, of scalar type `Second`, that it writes to a thread reference.
 #define __METAL_TWO_SCALARS(T, name, Second, ...) \
-  inline T name(T x, __fn::Second<T>& second) { return __VA_ARGS__; }
+  inline T name(T x, __METAL_EXACTLY(__fn::Second<T>) & second) { return __VA_ARGS__; }
+#define __METAL_TWO_VECTORS(family, name, Second)                                                \
+  template <typename T, int N, bool Packed, typename = __fn::family<vec<T, N>>>                  \
+  vec<T, N> name(__metal::vector<T, char[N], Packed> x,                                          \
+                 __METAL_EXACTLY(vec<__fn::Second<T>, N>) & y) {                                 \
+    __METAL_UNPACK_2;                                                                            \
+    return vec<T, N>(name(a, b)...);                                                             \
+  }                                                                                              \
+  template <typename A, typename V, typename = __fn::floating_vector<V>, __fn::nothing... Never> \
+    requires(!__metal::shape<A>::is_vector && __fn::fits<A, V>)                                  \
+  auto name(A x, V& y, Never...) -> decltype(name(V(), y)) {                                     \
+    return name(__fn::as_common<V>(x), y);                                                       \
+  }
+#define __METAL_TWO_RESULTS(name, Second, ...)                        \
+  __METAL_EACH_FLOAT(__METAL_TWO_SCALARS, name, Second, __VA_ARGS__); \
+  __METAL_TWO_VECTORS(floating, name, Second)
+#define __METAL_TWO_SINGLES(name, Second, ...)           \
+  __METAL_TWO_SCALARS(float, name, Second, __VA_ARGS__); \
+  __METAL_TWO_VECTORS(single, name, Second)
+#define __METAL_DECOMPOSITION(name, ...)  \
+  __METAL_TWO_RESULTS(name, __VA_ARGS__); \
+  __METAL_FAST_AND_PRECISE(name, __METAL_TWO_SINGLES(name, __VA_ARGS__))
 
 #if __uses_frexp || __uses___metal_
-__METAL_TWO_RESULTS(frexp, exponent, __metal::air::frexp(x, &second));
-__METAL_ALSO_FAST_AND_PRECISE(frexp);
+__METAL_DECOMPOSITION(frexp, exponent, __metal::air::frexp(x, &second));
 #endif
 
 #if __uses_modf
 // Comparing, where a subtraction would do, gives an infinity the fraction 0.
-__METAL_TWO_RESULTS(modf, same, second = __builtin_elementwise_trunc(x),
-                    __builtin_copysignf(x == second ? 0 : x - second, x));
-__METAL_ALSO_FAST_AND_PRECISE(modf);
+__METAL_DECOMPOSITION(modf, same, second = __builtin_elementwise_trunc(x),
+                      __builtin_copysignf(x == second ? 0 : x - second, x));
 #endif
 
 #if __uses_sincos
+#define __METAL_SINCOS(Define, prefix) \
+  Define(sincos, same, second = __metal::air::prefix##cos(x), __metal::air::prefix##sin(x))
+#if __METAL_STRICT
+#define __METAL_SINCOS_VARIANT __METAL_TWO_SINGLES
+#else
+#define __METAL_SINCOS_VARIANT __METAL_TWO_RESULTS
+#endif
 namespace fast {
-__METAL_TWO_RESULTS(sincos, same, second = __metal::air::fast_cos(x), __metal::air::fast_sin(x));
+__METAL_SINCOS(__METAL_SINCOS_VARIANT, fast_);
 }
 namespace precise {
-__METAL_TWO_RESULTS(sincos, same, second = __metal::air::cos(x), __metal::air::sin(x));
+__METAL_SINCOS(__METAL_SINCOS_VARIANT, );
 }
 #if __METAL_FAST_MATH__
-using fast::sincos;
+__METAL_SINCOS(__METAL_TWO_RESULTS, fast_);
 #else
-using precise::sincos;
+__METAL_SINCOS(__METAL_TWO_RESULTS, );
 #endif
 #endif
 

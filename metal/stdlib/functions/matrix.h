@@ -13,6 +13,16 @@ matrix<T, Rows, Columns> transpose(matrix<T, Columns, Rows> m) {
 }
 #endif
 
+#if __METAL_STRICT && __uses_make_filled_matrix
+template <typename T, int Columns, int Rows = Columns>
+matrix<T, Columns, Rows> make_filled_matrix(enable_if_t<true, T> value) {
+  matrix<T, Columns, Rows> result;
+  auto& [... column] = result.columns;
+  ((column = value), ...);
+  return result;
+}
+#endif
+
 #if __uses_determinant
 // Laplace's expansion along the first two columns, in float.
 template <typename T, int N>

@@ -1,7 +1,7 @@
 // <metal_pack>. The first component takes the lowest bits.
 #pragma once
 
-#if __uses_pack_ || __uses_unpack_
+#if __uses_pack_ || __uses_unpack_ || __METAL_USES_PIXELS
 
 namespace __metal::functions {
 
@@ -40,15 +40,18 @@ struct format {
   template <typename T>
   using components = vec<T, sizeof...(Fields)>;
 
+  static constexpr int bits = (Fields::bits + ...);
+  using Word = metal::conditional_t<(bits > 32), ulong, uint>;
+
   template <typename V>
-  static uint pack(V x) {
+  static Word pack(V x) {
     auto& [... a] = x;
-    uint word = 0, offset = 0;
-    ((word |= Fields::encode(a) << offset, offset += Fields::bits), ...);
+    Word word = 0, offset = 0;
+    ((word |= Word(Fields::encode(a)) << offset, offset += Fields::bits), ...);
     return word;
   }
   template <typename T>
-  static components<T> unpack(uint word) {
+  static components<T> unpack(Word word) {
     components<T> x;
     auto& [... a] = x;
     ((a = Fields::decode(word), word >>= Fields::bits), ...);
@@ -87,7 +90,9 @@ __METAL_FORMAT(uint, srgb_unorm4x8, unorm4x8_srgb);
 __METAL_FORMAT(uint, unorm2x16, unorm2x16);
 __METAL_FORMAT(uint, snorm2x16, snorm2x16);
 __METAL_FORMAT(uint, unorm10a2, unorm10a2);
+#if __METAL_SINCE(400)
 __METAL_FORMAT(uint, snorm10a2, snorm10a2);
+#endif
 __METAL_FORMAT(ushort, unorm565, unorm565);
 }  // namespace metal
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #if __uses_simdgroup_matrix || __uses_simdgroup_float8x8 || __uses_simdgroup_half8x8 || \
-    __uses_simdgroup_bfloat8x8 || __uses_make_filled_simdgroup_matrix
+    __uses_simdgroup_bfloat8x8 || __uses_make_filled_simdgroup_matrix ||                \
+    __uses_is_simdgroup_matrix_element
 
 namespace __metal::air {
 
@@ -46,7 +47,7 @@ struct simdgroup_matrix {
   using storage_type = vec<T, 2>;
 
   simdgroup_matrix() = default;
-  simdgroup_matrix(T diagonal)
+  explicit(__METAL_STRICT) simdgroup_matrix(T diagonal)
       : __elements(__metal::air::unpaired<T>(__metal::air::diagonal(diagonal))) {}
 
   template <typename Self>
@@ -58,8 +59,10 @@ struct simdgroup_matrix {
 };
 
 using simdgroup_half8x8 = simdgroup_matrix<half, 8, 8>;
-using simdgroup_bfloat8x8 = simdgroup_matrix<bfloat, 8, 8>;
 using simdgroup_float8x8 = simdgroup_matrix<float, 8, 8>;
+#if __METAL_SINCE(310)
+using simdgroup_bfloat8x8 = simdgroup_matrix<bfloat, 8, 8>;
+#endif
 
 template <typename T, int Columns, int Rows = Columns>
 simdgroup_matrix<T, Columns, Rows> make_filled_simdgroup_matrix(T value) {
@@ -104,13 +107,23 @@ void simdgroup_multiply(simdgroup_matrix<D, Columns, Rows>& d, simdgroup_matrix<
   simdgroup_multiply_accumulate(d, a, b, make_filled_simdgroup_matrix<float, Columns, Rows>(0));
 }
 
-template <typename T, int Columns, int Rows, int K>
+template <typename T, typename U, int Columns, int Rows, int K>
 simdgroup_matrix<T, Columns, Rows> operator*(simdgroup_matrix<T, K, Rows> a,
-                                             simdgroup_matrix<T, Columns, K> b) {
+                                             simdgroup_matrix<U, Columns, K> b) {
   simdgroup_matrix<T, Columns, Rows> d;
   simdgroup_multiply(d, a, b);
   return d;
 }
+
+#if __METAL_STRICT
+template <typename T, typename U, int N>
+simdgroup_matrix<T, N, N>& operator*=(simdgroup_matrix<T, N, N>& a, simdgroup_matrix<U, N, N> b) {
+  return a = a * b;
+}
+
+template <typename T>
+struct is_simdgroup_matrix_element : bool_constant<__is_floating_point(T)> {};
+#endif
 
 }  // namespace metal
 

@@ -2,7 +2,11 @@
 // describes, into memory that compiler/specialise/log.py gives the kernel.
 #pragma once
 
-#if __uses_os_log || __uses_os_ || __uses_printf || __uses___assertion_failed
+#if __METAL_SINCE(320) && (__uses_os_log || __uses_os_ || __uses_log_)
+#define __METAL_USES_LOGGING 1
+#endif
+
+#if __METAL_USES_LOGGING || __uses_printf || __uses___assertion_failed
 
 namespace __metal::log {
 
@@ -150,16 +154,31 @@ using ::printf;
 
 #endif
 
-#if __uses_os_log || __uses_os_
+#if __METAL_USES_LOGGING
 
 namespace metal {
+
+#if __METAL_STRICT
+enum log_type {
+  log_type_default = 0,
+  log_type_info = 1,
+  log_type_debug = 2,
+  log_type_error = 16,
+  log_type_fault = 17,
+};
+#endif
 
 struct os_log {
   constexpr os_log(constant char* subsystem, constant char* category)
       : __subsystem(subsystem), __category(category) {}
+  constexpr explicit os_log(bool enabled) : __enabled(enabled) {}
+
+  constant char* subsystem() const { return __subsystem; }
+  constant char* category() const { return __category; }
 
   void log(constant char* format, auto... arguments) const {
     using __metal::log::item;
+    if (!__enabled) return;
     __metal::log::append(__metal::log::logged, item(__subsystem), item(__category), item(format),
                          item(arguments)...);
   }
@@ -167,12 +186,21 @@ struct os_log {
   void log_info(constant char* format, auto... arguments) const { log(format, arguments...); }
   void log_error(constant char* format, auto... arguments) const { log(format, arguments...); }
   void log_fault(constant char* format, auto... arguments) const { log(format, arguments...); }
+#if __METAL_STRICT
+  void log_with_type(log_type, constant char* format, auto... arguments) const {
+    log(format, arguments...);
+  }
+#endif
 
-  constant char* __subsystem;
-  constant char* __category;
+  constant char* __subsystem = nullptr;
+  constant char* __category = nullptr;
+  bool __enabled = true;
 };
 
-constexpr constant os_log os_log_default(nullptr, nullptr);
+constexpr constant os_log os_log_default(true);
+#if __METAL_STRICT
+constexpr constant os_log os_log_disabled(false);
+#endif
 
 }  // namespace metal
 

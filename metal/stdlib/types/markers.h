@@ -32,8 +32,9 @@ struct addressable {
                 "address of the whole vector");
 };
 
-// Metal's conversion from a scalar to a vector, or between packed and plain vectors, is built in, so
-// it may come before or after one of the shader's own. Ours is a constructor, and needs this help.
+// Metal's conversion from a scalar to a vector, or between packed and plain vectors, is built in,
+// so it may come before or after one of the shader's own. Ours is a constructor, and needs this
+// help.
 template <typename From>
 struct as_vector {
   From&& value;
@@ -47,7 +48,7 @@ template <typename To>
 void __accept(To);
 template <typename From, typename To>
 concept reaches_class = is_own_class<To> && !__is_aggregate(To) && !is_own_class<plain<From>> &&
-                        requires(as_vector<From> vector) { __accept<To>({vector}); };
+                        requires(as_vector<From> vector) { To(vector), __accept<To>({vector}); };
 template <typename From>
 struct bridge {
   From&& value;

@@ -66,6 +66,9 @@ using via =
 template <typename T>
 using scalar_of = typename shape<__remove_cv(typename without_space<T>::type)>::scalar;
 
+template <typename T, typename Model>
+concept exactly = __is_same(T, Model);
+
 }  // namespace __metal
 
 namespace metal {
@@ -75,8 +78,10 @@ struct integral_constant {
   static constexpr constant T value = Value;
   using value_type = T;
   using type = integral_constant;
+#ifdef __METAL_LENIENT__
   constexpr operator T() const { return Value; }
   constexpr T operator()() const { return Value; }
+#endif
 };
 template <bool Value>
 using bool_constant = integral_constant<bool, Value>;
@@ -142,16 +147,25 @@ template <typename T>
 struct make_unsigned {
   using type = __make_unsigned(T);
 };
+template <>
+struct make_unsigned<bool> {
+  using type = bool;
+};
 template <typename T, typename Size, bool Packed>
 struct make_unsigned<__metal::vector<T, Size, Packed>> {
-  using type = __metal::vector<__make_unsigned(T), Size, Packed>;
+  using type = __metal::vector<typename make_unsigned<T>::type, Size, Packed>;
 };
 template <typename T>
 using make_unsigned_t = typename make_unsigned<T>::type;
 
 template <typename T>
 struct make_signed {
-  using type = conditional_t<sizeof(T) == 1, char, __make_signed(T)>;
+  using type = conditional_t<!__METAL_STRICT && sizeof(T) == 1, char, __make_signed(T)>;
+};
+template <typename T>
+  requires(__METAL_STRICT == 1 && __is_signed(T))
+struct make_signed<T> {
+  using type = __remove_cv(T);
 };
 template <typename T, typename Size, bool Packed>
 struct make_signed<__metal::vector<T, Size, Packed>> {

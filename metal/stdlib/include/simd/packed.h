@@ -1,2 +1,1 @@
-#pragma once
-#include <simd/simd.h>
+// Every shader gets these names from ../../prelude.h.

@@ -33,8 +33,8 @@ _GROUP_OPERATIONS = """
     broadcast broadcast_first shuffle shuffle_up shuffle_down shuffle_xor shuffle_rotate_up
     shuffle_rotate_down shuffle_and_fill_up shuffle_and_fill_down sum product min max and or xor
     prefix_inclusive_sum prefix_exclusive_sum prefix_inclusive_product prefix_exclusive_product
-    all any is_first is_helper_thread
 """
+_GROUP_TESTS = ("all", "any", "is_first", "is_helper_thread")
 _SAME_NAMES = """
     acos acosh asin asinh atan atan2 atanh cos cosh cospi sin sinh sinpi tan tanh tanpi
     exp exp2 exp10 log log2 log10 pow powr sqrt rsqrt ldexp nextafter fmod divide fdim fma
@@ -42,6 +42,11 @@ _SAME_NAMES = """
     abs clamp max min max3 min3 median3 mix saturate sign smoothstep step
     hadd rhadd mad24 mul24 popcount reverse_bits rotate extract_bits insert_bits
     isfinite isinf isnan isnormal isordered isunordered signbit
+"""
+# Of those, and of the geometric functions, these are not in fast::.
+_ONE_PRECISION = """
+    mix sign smoothstep step isfinite isinf isnan isnormal isordered isunordered signbit
+    cross distance_squared dot faceforward length_squared reflect refract
 """
 _GROUPS = ("simd", "quad")
 
@@ -53,7 +58,13 @@ _OF_ELEMENTS = {
         name: f"{name.replace('_', '')}({{all}})"
         for name in ("abs_diff", "add_sat", "sub_sat", "mad_sat", "mad_hi", "mul_hi")
     },
-    **{f"{g}_{n}": f"{g}_{n}({{all}})" for g in _GROUPS for n in _GROUP_OPERATIONS.split()},
+    # AIR has these for more types than Metal does.
+    **{
+        f"{g}_{n}": f"__metal::groups::{g}_{n}({{all}})"
+        for g in _GROUPS
+        for n in _GROUP_OPERATIONS.split()
+    },
+    **{f"{g}_{n}": f"{g}_{n}({{all}})" for g in _GROUPS for n in _GROUP_TESTS},
     **{f"{g}_ballot": f"{g}_vote::vote_t({g}_ballot({{0}}))" for g in _GROUPS},
     **{f"{g}_active_threads_mask": f"{g}_vote::vote_t({g}_active_threads_mask())" for g in _GROUPS},
     **{f"{g}_vote_{n}": f"{g}_vote({{0}}).{n}()" for g in _GROUPS for n in ("all", "any")},
@@ -82,7 +93,7 @@ _OF_VECTORS = {
     **{f"simdgroup_matrix_8x8_{n}": f"matrix_{n}<{{T}}>({{all}})" for n in _MATRIX_OPERATIONS},
 }
 _SPACES = ("thread", "device", "constant", "threadgroup")
-_OPTIONS = Options(defines={}, include_dirs=["/"], fast_math=False, language_version=320)
+_OPTIONS = Options(defines={}, include_dirs=["/"], fast_math=False, language_version=400)
 _SHARED = ("air.", "llvm.", "anymetal.")
 
 
@@ -178,12 +189,19 @@ def _define(name: Name, type_: types.Type, args: tuple[types.Type, ...]) -> _Def
     result = "void" if type_ is VOID else spelled(type_, name.signed)
     if result is None or any(f"{{{n}}}" in template for n in range(len(args), 2)):
         return None
-    space = "fast::" if name.fast else ""
+    is_fast = name.fast and scalar == "float" and name.family not in _ONE_PRECISION.split()
+    space = "fast::" if is_fast else ""
+    if scalar == "bfloat" and "{ns}" in template:  # Metal has no maths for it
+        values = [_widened(value, arg) for value, arg in zip(values, args, strict=True)]
     value = template.format(*values, all=", ".join(values), T=scalar, ns=space)
     if type_.kind == "vector":
         parameters.append(f"thread {result}* result")
-        return _Definition("void", ", ".join(parameters), f"*result = {value};")
+        return _Definition("void", ", ".join(parameters), f"*result = {result}({value});")
     return _Definition(result, ", ".join(parameters), f"return {result}({value});")
+
+
+def _widened(value: str, type_: types.Type) -> str:
+    return f"float{type_.count or ''}({value})" if type_.element.kind == "float" else value
 
 
 @functools.cache

@@ -66,7 +66,7 @@ def _translate(tokens: Tokens, shader: Shader, options: Options, reporter: Repor
     repairs = Repairs(tokens, shader.outline.declarations)
     is_packed = not options.get("stored") and packs_structs(tokens)
     while True:
-        head = prelude.build(tokens, shader.own_names)
+        head = prelude.build(tokens, shader.own_names, options)
         ir, messages, failed = clang.emit_ir(head + tokens.rewritten(), options, is_packed)
         if not failed or not repairs.apply(messages, head.count("\n")):
             break

@@ -11,6 +11,7 @@ from . import clang, spelling
 from .dialect import standard
 from .dialect.advice import with_remedy
 from .dialect.verdict import Finding
+from .library_advice import advised
 from .locations import Place, SourceMap, packed_files, read_source
 from .tokens import TokenError, Tokens, decode
 
@@ -142,7 +143,9 @@ class Reporter:
             name = re.split(r"\W", line[column - 1 :])[0]
             text = spelling.unsupported_feature(name) or text
         text = spelling.in_metal_terms(text)
-        return message._replace(text=with_remedy(text) if message.severity == "error" else text)
+        if message.severity == "error":
+            text = with_remedy(advised(text, self._version))
+        return message._replace(text=text)
 
     def _error(self, messages: list[_Message]) -> ShaderError:
         place = next(message.place for message in messages if message.severity == "error")

@@ -2,26 +2,74 @@
 
 from __future__ import annotations
 
+import re
+
+from ..records import Options
 from .tokens import Tokens
 
-_MATRICES = frozenset(
-    ["matrix", "transpose", "determinant"]
-    + [f"{t}{c}x{r}" for t in ("half", "float") for c in "234" for r in "234"]
+# Sections of the library that any of several names brings in.
+_SECTIONS = {
+    "MATRICES": r"matrix|make_filled_matrix|transpose|determinant|(?:half|float)[234]x[234]",
+    "PIXELS": r"s?r(?:g|gba)?(?:8|16)[us]norm|rgb10a2|rg11b10f|rgb9e5|is_pixel_data(?:_v)?",
+    "PACKED_NUMERIC": r"u?int[24]b_format|metal_fp\w+|packed_(?:u?int4b|numeric_type)|(?:un)?pack"
+    r"|is_numeric_format(?:_v)?|(?:rounding|saturation)_mode",
+    "HOST_STRUCTS": r"MTL\w+",
+}
+
+# Apple added these to every language version at once, so a shader for an older SDK has its own.
+_ADDED_LATE = frozenset(
+    name + suffix for name in ("remove_pointer", "remove_addrspace") for suffix in ("", "_t")
+)
+
+_SCALARS = r"bool|u?(?:char|short|int|long)|half|float"
+_VECTOR = rf"(?:packed_)?(?:{_SCALARS}|bfloat)[234]"
+RESERVED_TYPE = (
+    rf"(?:packed_)?(?:(?:{_SCALARS}|bfloat)(?:8|16)|(?:u?llong|double|quad)(?:[2348]|16))"
+    r"|u?llong|quad|complex|imaginary"
 )
 
 
-def build(tokens: Tokens, own_names: set[str]) -> str:
+def build(tokens: Tokens, own_names: set[str], options: Options) -> str:
+    """`own_names` are the types that the shader declares."""
+    is_stored = options.get("stored", False)
     names = {name for name in tokens.distinct if name.isidentifier() and name.isascii()}
-    used = names - own_names
+    used = names - (own_names if is_stored else own_names & _ADDED_LATE)
     for name in names:
         rest = name.lstrip("_").partition("_")[2]
         if rest:
             used.add(name.removesuffix(rest))
+    if any(name.startswith("simd_packed_") for name in names):
+        used.add("packed_")
     lines = [f"#define __uses_{name} 1" for name in sorted(used)]
-    lines.append(f"#define __METAL_USES_MATRICES {int(not _MATRICES.isdisjoint(names))}")
+    listed = "\n".join(sorted(names))
+    for section, pattern in _SECTIONS.items():
+        lines.append(f"#define __METAL_USES_{section} {int(bool(_matching(pattern, listed)))}")
     lines += _swizzles(names)
-    lines.append("#include <prelude.h>\n")
-    return "\n".join(lines)
+    lines.append("#include <prelude.h>")
+    if not is_stored:
+        lines += _type_names(listed, options["language_version"])
+    return "\n".join(lines) + "\n"
+
+
+def _matching(pattern: str, listed: str) -> list[str]:
+    return re.findall(f"(?m)^(?:{pattern})$", listed)
+
+
+def _type_names(listed: str, version: int) -> list[str]:
+    """Metal's reserved types and its second names for vectors: some 400 in all."""
+    lines = {}
+    for name in _matching(r"\w+\d|u?llong|quad|complex|imaginary", listed):
+        if "bfloat" in name and version < 310:
+            continue
+        second = re.fullmatch(r"(?:simd_|vector_(?!packed|bfloat))(?!\w*llong)(\w+\d)", name)
+        first = second[1] if second else name
+        if re.fullmatch(RESERVED_TYPE, first):
+            lines[first] = f"__METAL_RESERVED_NAME({first})"
+        elif not re.fullmatch(_VECTOR, first):
+            continue
+        if second:
+            lines[name] = f"__METAL_SECOND_NAME({name}, {first})"
+    return list(lines.values())
 
 
 def _swizzles(names: set[str]) -> list[str]:
