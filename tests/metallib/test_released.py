@@ -83,6 +83,7 @@ def test_what_apple_refuses_in_it_is_a_warning_at_its_line():
         ("anymetal/types.h", "struct traits<half> : float_traits {};"),
         ("loose.metal", "const float kScale = 2;"),
         ("loose.metal", "  bfloat b = x[i];"),
+        ("loose.metal", "  row[0] = max(x[i], 0);"),
     }
     assert not any(": error: " in str(each.message) for each in caught)
 

@@ -242,3 +242,20 @@ def test_custom_operators_that_cannot_be_exported_are_refused(tmp_path):
         program = exported(refused, torch.ones(1), in_block)
         with pytest.raises(NotImplementedError, match=f"anymetal_export::refused: .*{text}"):
             anymetal.torch.export(program, tmp_path)
+
+
+def test_an_operator_for_an_old_metal_leaves_the_other_kernels_their_bfloat(tmp_path):
+    lib = anymetal.compile_shader(
+        "kernel void one(device float* x) { *x = 1; }", language_version="3.0"
+    )
+
+    @anymetal.torch.custom_op("anymetal_export::one", lib.one)
+    def one(kernel, x: Tensor) -> Tensor:
+        out = torch.empty_like(x)
+        kernel(out)
+        return out
+
+    program = exported(lambda x: one(x).bfloat16() * 3, torch.ones(1))
+    anymetal.torch.export(program, tmp_path, name="old")
+    assert "bfloat" in (tmp_path / "old.metal").read_text()
+    assert "one" in anymetal.load_metallib(tmp_path / "old.metallib").function_names
