@@ -15,6 +15,7 @@ option(ANYMETAL_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/options.cmake)
 include(cmake/anymetal-functions.cmake)
+_anymetal_check_deployment_target()
 set_property(GLOBAL PROPERTY ANYMETAL_PACKAGE_DIR "${PROJECT_SOURCE_DIR}/python/anymetal")
 
 # Of the files that are named after a system or a processor, one each is compiled.

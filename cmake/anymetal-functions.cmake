@@ -9,6 +9,14 @@ endif()
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.20...4.0)
 
+function(_anymetal_check_deployment_target)
+  if(APPLE AND CMAKE_OSX_DEPLOYMENT_TARGET AND CMAKE_OSX_DEPLOYMENT_TARGET VERSION_LESS 14)
+    message(FATAL_ERROR "anymetal needs macOS 14 or later, and the deployment target is "
+      "${CMAKE_OSX_DEPLOYMENT_TARGET}: set CMAKE_OSX_DEPLOYMENT_TARGET, or MACOSX_DEPLOYMENT_TARGET "
+      "in the environment, to 14.0 or later")
+  endif()
+endfunction()
+
 # Sets ANYMETAL_COMPILER_PYTHON to a Python 3.10 or later, if possible one that has ziglang.
 function(_anymetal_find_python)
   if(ANYMETAL_COMPILER_PYTHON AND EXISTS "${ANYMETAL_COMPILER_PYTHON}")
@@ -58,6 +66,7 @@ function(anymetal_add_metallib name)
   if(count GREATER 1 OR arg_FAST_MATH MATCHES "[./]")
     message(FATAL_ERROR "FAST_MATH stands alone or takes ON or OFF, got '${arg_FAST_MATH}'")
   endif()
+  _anymetal_check_deployment_target()
   _anymetal_find_python()
   get_property(package GLOBAL PROPERTY ANYMETAL_PACKAGE_DIR)
   set(output "${CMAKE_CURRENT_BINARY_DIR}/${name}.metallib")

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from anymetal.compiler.metallib import apple
+
 ROOT = Path(__file__).parents[2]
 START = """
 cmake_minimum_required(VERSION 3.20)
@@ -85,7 +87,11 @@ def test_what_a_shader_reads_rebuilds_it_and_nothing_else_does(shop, generator):
     assert COMPILING not in shop.build()
 
     shop.write({"near.h": "\n#error look here"})
-    assert "near.h:2:2: error" in shop.build(succeeds=False)
+    if sys.platform == "darwin" and apple.tools_version() is None:
+        assert "holds its source" in shop.build()
+        assert "near.h:2:2: error" in shop.run(shop.binary / "app", succeeds=False)
+    else:
+        assert "near.h:2:2: error" in shop.build(succeeds=False)
 
 
 @pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
@@ -194,6 +200,8 @@ if "-o" in sys.argv:
 
 def pretend_to_be_a_mac(shop, has_metal):
     """Returns a function that gives the calls of xcrun since it last did."""
+    if sys.platform == "darwin":
+        pytest.skip("CMake needs the real xcrun here")
     shop.write({**SHADERS, "bin/xcrun": XCRUN})
     shop.write({"CMakeLists.txt": f"{START}set(APPLE ON){ADD}unset(APPLE){APP}"})
     (shop.source / "bin/xcrun").chmod(0o755)
@@ -220,6 +228,7 @@ def test_on_a_mac_apples_tools_make_the_library(shop):
     for call in compiles:
         assert call[:3] == ["-sdk", "macosx", "metal"]
         assert {"-fno-fast-math", "-DGIVEN=1", "-mmacosx-version-min=14.2"} <= set(call)
+        assert "-std=metal3.1" in call, "macOS 14 loads nothing newer"
         folders = [Path(word[2:]) for word in call if word.startswith("-I")]
         assert shop.source / "more headers" in folders
         assert any((folder / "anymetal/reduce.h").exists() for folder in folders)
@@ -233,6 +242,12 @@ def test_on_a_mac_apples_tools_make_the_library(shop):
     shop.write({"more headers/far.h": ""})
     shop.build()
     assert calls()
+
+
+def test_on_a_mac_a_deployment_target_below_14_is_an_error(shop):
+    pretend_to_be_a_mac(shop, has_metal=True)
+    printed = shop.configure("-DCMAKE_OSX_DEPLOYMENT_TARGET=13.3", succeeds=False)
+    assert "macOS 14 or later, and the deployment target is 13.3" in " ".join(printed.split())
 
 
 def test_on_a_mac_without_apples_tools_the_source_is_compiled_at_first_use(shop):

@@ -9,43 +9,73 @@ import subprocess
 import tempfile
 
 from ..errors import ShaderError
-from . import container
+from . import container, deployment
 from .includes import Flattener
 from .job import Built, Job
 from .progress import run_all
 
 _XCRUN = ("xcrun", "-sdk", "macosx")
 
+# As csrc/backends/metal/library.mm has it. Arguments are evaluated, and nothing is printed.
+_PRINTF = """
+template <typename... __Values>
+inline int __anymetal_printf(const constant char*, __Values...) { return 0; }
+namespace metal { using ::__anymetal_printf; }
+#define printf __anymetal_printf
+"""
 
-def has_tools() -> bool:
-    """It has to be run: Xcode has a `metal` that only says how to download the real one."""
+
+def _xcrun(tool: str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run([*_XCRUN, tool, *arguments], capture_output=True, check=False)
+
+
+def tools_version() -> str | None:
+    """None if there are none. Xcode has a `metal` that only says how to download the real one."""
     try:
-        command = [*_XCRUN, "metal", "--version"]
-        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+        result = _xcrun("metal", "--version")
     except OSError:
-        return False
+        return None
+    said = (result.stdout + result.stderr).decode(errors="replace")
+    return None if result.returncode else said.strip().partition("\n")[0]
 
 
 def build(job: Job, oldest_macos: str | None) -> Built:
-    return _compile(job, oldest_macos) if has_tools() else _pack_source(job)
+    target = deployment.choose(job.language_version, oldest_macos)
+    if tools_version() is None:
+        return _pack_source(job)
+    try:
+        built = _compile(job, target)
+    except ShaderError as error:
+        raise ShaderError(f"{error.text.rstrip()}\n{target.note}") from None
+    return built._replace(warnings=built.warnings + target.note)
 
 
 def _run(tool: str, *arguments: str) -> str:
-    result = subprocess.run([*_XCRUN, tool, *arguments], capture_output=True, check=False)
+    result = _xcrun(tool, *arguments)
     messages = result.stderr.decode(errors="replace")
     if result.returncode:
         raise ShaderError(messages or f"error: xcrun {tool} ended with status {result.returncode}")
     return messages
 
 
-def _flags(job: Job, oldest_macos: str | None) -> list[str]:
-    flags = ["-ffast-math" if job.fast_math else "-fno-fast-math"]
-    if version := job.language_version:
-        prefix = "metal" if version >= 300 else "macos-metal"
-        flags.append(f"-std={prefix}{version // 100}.{version // 10 % 10}")
-    if oldest_macos:
-        flags.append(f"-mmacosx-version-min={oldest_macos}")
-    return flags + [f"-D{name}={value}" for name, value in job.defines.items()]
+def _flags(job: Job, target: deployment.Target) -> list[str]:
+    prefix = "metal" if target.language_version >= 300 else "macos-metal"
+    return [
+        "-ffast-math" if job.fast_math else "-fno-fast-math",
+        f"-std={prefix}{deployment.spelled(target.language_version)}",
+        f"-mmacosx-version-min={target.macos}",
+        *(f"-D{name}={value}" for name, value in job.defines.items()),
+    ]
+
+
+def _run_metal(arguments: list[str], printf_header: str) -> str:
+    """A shader may have a printf of its own, so it gets ours only once it has missed one."""
+    try:
+        return _run("metal", *arguments)
+    except ShaderError as error:
+        if "'printf'" not in error.text:
+            raise
+    return _run("metal", "-include", printf_header, *arguments)
 
 
 def _included(job: Job, source: str, depfile: str) -> list[str]:
@@ -59,15 +89,20 @@ def _included(job: Job, source: str, depfile: str) -> list[str]:
     return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words]
 
 
-def _compile(job: Job, oldest_macos: str | None) -> Built:
+def _compile(job: Job, target: deployment.Target) -> Built:
     with tempfile.TemporaryDirectory() as folder:
+        printf_header = os.path.join(folder, "printf.h")
+        with open(printf_header, "w") as header:
+            header.write(_PRINTF)
 
         def compile_one(number: int) -> tuple[str, list[str], str]:
             source = os.path.abspath(job.sources[number])
             air, depfile = (os.path.join(folder, f"{number}.{kind}") for kind in ("air", "d"))
-            flags = [*_flags(job, oldest_macos), *(f"-I{f}" for f in job.search_path(source))]
-            warnings = _run("metal", *flags, "-MMD", "-MF", depfile, "-c", source, "-o", air)
-            return air, _included(job, source, depfile), warnings
+            flags = [*_flags(job, target), *(f"-I{f}" for f in job.search_path(source))]
+            files = ["-MMD", "-MF", depfile, "-c", source, "-o", air]
+            warnings = _run_metal([*flags, *files], printf_header)
+            included = [path for path in _included(job, source, depfile) if path != printf_header]
+            return air, included, warnings
 
         units = run_all("Compiling", compile_one, range(len(job.sources)), job.workers)
         output = os.path.join(folder, "library.metallib")
