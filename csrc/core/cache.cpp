@@ -85,20 +85,56 @@ void trimSometimes(const std::string& where, const std::string& key, size_t writ
   if (checksum(key) % (most / 64 + 1) < written) trim(where, most - most / 4);
 }
 
+std::string pathOf(const std::string& where, const std::string& key) {
+  return concat(where, "/", key, kSuffix);
+}
+
+bool othersMayWrite(const struct stat& status) { return status.st_mode & (S_IWGRP | S_IWOTH); }
+
+// Entries hold machine code, so nobody else may have had a hand in one.
+File openEntry(const std::string& path, struct stat& status) {
+  File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  const bool trusted = file && fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) &&
+                       status.st_uid == geteuid() && !othersMayWrite(status);
+  return trusted ? std::move(file) : File();
+}
+
+// Whether only this user and root can change what a path in the folder leads to. It has no links.
+bool isProtected(const std::string& where) {
+  struct stat status{};
+  if (stat(where.c_str(), &status) != 0 || (status.st_uid != geteuid() && status.st_uid != 0) ||
+      (othersMayWrite(status) && !(status.st_mode & S_ISVTX))) {
+    return false;
+  }
+  return where == "/" || isProtected(parentOf(where));
+}
+
+// Readers see all of an entry or none of it, and a damaged one is simply replaced.
+bool writeEntry(const std::string& where, const std::string& key, std::string_view start,
+                std::string_view data) {
+  const uint64_t most = limit();
+  if (where.empty() || data.size() >= most / 2 || !makeFolder(where)) return false;
+  const std::string path = pathOf(where, key);
+  std::string draft = path + ".XXXXXX";
+  const File file(mkostemp(draft.data(), O_CLOEXEC));
+  if (!file) return false;
+  const bool written =
+      file.writeAll(start) && file.writeAll(data) && std::rename(draft.c_str(), path.c_str()) == 0;
+  const int reason = errno;
+  if (!written) unlink(draft.c_str());
+  trimSometimes(where, key, start.size() + data.size(), most);
+  errno = reason;
+  return written;
+}
+
 }  // namespace
 
 std::optional<std::string> read(const std::string& key) {
   const std::string where = folder();
   if (where.empty()) return std::nullopt;
-  const File file(open(concat(where, "/", key, kSuffix).c_str(),
-                       O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
-  // Entries hold machine code, so nobody else may have had a hand in one.
-  if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
-      (status.st_mode & (S_IWGRP | S_IWOTH))) {
-    return std::nullopt;
-  }
+  const File file = openEntry(pathOf(where, key), status);
+  if (!file) return std::nullopt;
   std::optional<std::string> data = file.readAll();
   const size_t start = kMagic.size() + key.size() + sizeof(uint64_t);
   if (!data || data->size() < start ||
@@ -111,20 +147,33 @@ std::optional<std::string> read(const std::string& key) {
 }
 
 bool write(const std::string& key, std::string_view data) {
+  return writeEntry(folder(), key, header(key, data), data);
+}
+
+// Unlike read(), it does not mark the entry as used: to macOS that could be a new binary to scan.
+std::string fileHolding(std::string_view bytes) {
+  const std::string named = folder();
+  if (named.empty() || (limit() > 0 && !makeFolder(named))) return "";
+  const std::string where = canonical(named);
+  if (!isProtected(where)) return "";
+  const std::string key = sha256(bytes);
+  std::string path = pathOf(where, key);
+  struct stat status{};
+  const File file = openEntry(path, status);
+  if ((file && file.readAll() == bytes) || writeEntry(where, key, "", bytes)) return path;
+  return "";
+}
+
+std::string probe() {
   const std::string where = folder();
-  const uint64_t most = limit();
-  if (where.empty() || data.size() >= most / 2 || !makeFolder(where)) return false;
-  const std::string path = concat(where, "/", key, kSuffix);
-  std::string draft = path + ".XXXXXX";
-  const File file(mkostemp(draft.data(), O_CLOEXEC));
-  if (!file) return false;
-  // Readers see all of an entry or none of it, and a damaged one is simply replaced.
-  const std::string start = header(key, data);
-  const bool written =
-      file.writeAll(start) && file.writeAll(data) && std::rename(draft.c_str(), path.c_str()) == 0;
-  if (!written) unlink(draft.c_str());
-  trimSometimes(where, key, start.size() + data.size(), most);
-  return written;
+  if (where.empty()) return "there is no folder for it: set ANYMETAL_CACHE_DIR";
+  const std::string data = concat(getpid(), " ", std::time(nullptr));
+  if (data.size() >= limit() / 2) return "ANYMETAL_CACHE_BYTES leaves no room in it";
+  const std::string key = sha256(data);
+  if (!write(key, data)) return "an entry cannot be written: " + errorText(errno);
+  const bool found = read(key) == data;
+  unlink(pathOf(where, key).c_str());
+  return found ? "" : "an entry is not trusted when it is read: is its owner or its mode changed?";
 }
 
 Summary summarise() {

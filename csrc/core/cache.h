@@ -15,6 +15,13 @@ namespace anymetal::core::cache {
 std::optional<std::string> read(const std::string& key);
 bool write(const std::string& key, std::string_view data);
 
+// The path of an entry that holds just these bytes, and is the same in every process. It is written
+// if it is missing or damaged. Empty if it cannot be, or if another user could replace it.
+std::string fileHolding(std::string_view bytes);
+
+// Writes an entry, reads it back and removes it. Gives the reason if that fails, or else nothing.
+ANYMETAL_EXPORT std::string probe();
+
 struct Summary {
   std::string folder;  // empty if there is nowhere to put one
   uint64_t entries = 0;

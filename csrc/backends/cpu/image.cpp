@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "core/cache.h"
 #include "core/system.h"
 #include "core/text.h"
 
@@ -18,31 +19,44 @@ namespace {
 
 using core::concat;
 
-void* open(const core::File& file, const std::string& path, std::string_view bytes,
-           std::string& failure) {
-  if (!file || !file.writeAll(bytes)) {
-    failure = core::errorText(errno);
-    return nullptr;
-  }
+void* open(const std::string& path, std::string& failure) {
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle) failure = dlerror();
+  return handle;
+}
+
+void* fillAndOpen(const core::File& file, const std::string& path, std::string_view bytes,
+                  std::string& failure) {
+  if (file && file.writeAll(bytes)) return open(path, failure);
+  failure = core::errorText(errno);
+  return nullptr;
+}
+
+void* openTemporary(const std::string& folder, std::string_view bytes, std::string& failure) {
+  // The serial number keeps dlopen from ever seeing a path twice.
+  static std::atomic<uint64_t> serial{0};
+  std::string path = concat(folder, "/anymetal-", ++serial, "-XXXXXX");
+  const core::File file(mkostemp(path.data(), O_CLOEXEC));
+  void* handle = fillAndOpen(file, path, bytes, failure);
+  if (file) unlink(path.c_str());
   return handle;
 }
 
 void* load(std::string_view bytes) {
   std::string failure;
   if (const auto [file, path] = core::makeMemoryFile(); file) {
-    if (void* handle = open(file, path, bytes, failure)) return handle;
+    if (void* handle = fillAndOpen(file, path, bytes, failure)) return handle;
   }
-  // The serial number keeps dlopen from ever seeing a path twice.
-  static std::atomic<uint64_t> serial{0};
-  const std::string folder = core::environmentVariable("TMPDIR");
-  std::string path = concat(folder.empty() ? "/tmp" : folder, "/anymetal-", ++serial, "-XXXXXX");
-  const core::File file(mkostemp(path.data(), O_CLOEXEC));
-  void* handle = open(file, path, bytes, failure);
-  if (file) unlink(path.c_str());
-  if (!handle) throw Error("cannot load a compiled kernel: " + failure);
-  return handle;
+  // macOS has no memory files, and scans each new file before it first runs, for about 0.3 s.
+  // Images of the same bytes then share one copy, which has no variables.
+  if (const std::string path = core::cache::fileHolding(bytes); !path.empty()) {
+    if (void* handle = open(path, failure)) return handle;  // unless it was trimmed just now
+  }
+  for (const std::string& folder : {core::environmentVariable("TMPDIR"), std::string("/tmp")}) {
+    if (folder.empty()) continue;
+    if (void* handle = openTemporary(folder, bytes, failure)) return handle;
+  }
+  throw Error("cannot load a compiled kernel: " + failure);
 }
 
 }  // namespace
