@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/checks.h"
@@ -98,6 +99,7 @@ class NativeLibrary {
 
   virtual const std::vector<std::string>& functionNames() const = 0;
   virtual const std::string& warnings() const = 0;
+  virtual const std::string& remarks() const = 0;  // warnings for `anymetal check` alone
 
   // Its source with the includes and defines in place; empty if it was precompiled.
   virtual std::string_view text() const { return {}; }
@@ -117,6 +119,10 @@ class ANYMETAL_EXPORT Backend {
   virtual ~Backend() = default;
 
   virtual std::string name() const = 0;
+
+  // What a bug report should say of it: labels, each with its text.
+  using Description = std::vector<std::pair<std::string, std::string>>;
+  virtual Description describe() const = 0;
 
   // Zeros that the host can address.
   virtual Memory allocate(uint64_t bytes) = 0;

@@ -224,6 +224,7 @@ void defineLibrary(py::module_& module) {
       .def_property_readonly("function_names", &core::Library::functionNames)
       .def_property_readonly("warnings", &warningsOf)
       .def_property_readonly("remarks", [](const core::Library& self) {
+        if (self.native()) return toText(self.native()->remarks());
         return toText(self.program() ? self.program()->remarks() : "");
       });
 }
@@ -343,6 +344,11 @@ void defineRuntime(py::module_& module) {
   module.def("cache_summary", [] {
     const core::cache::Summary summary = core::cache::summarise();
     return py::make_tuple(toPath(summary.folder), summary.entries, summary.bytes, summary.limit);
+  });
+  module.def("probe_cache", &core::cache::probe);
+  module.def("describe_device", [](const std::string& name) {
+    const WithoutGil released;
+    return core::backendNamed(name).describe();
   });
   module.def("clear_cache", &core::cache::clear);
 }

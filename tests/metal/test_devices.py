@@ -46,3 +46,29 @@ with pytest.raises(anymetal.CompileError, match="'cpu' extra"):
     anymetal.compile_shader("kernel void never_cached() {}", device="cpu")
 """
     on_mac(REMOVE_ZIGLANG + script)
+
+
+@pytest.mark.parametrize(
+    ("machine", "refused"),
+    [("apple-15", ""), ("mac2-15", "matrix"), ("virtual-15", "matrix sum brief")],
+)
+def test_a_kernel_beyond_the_gpus_family_fails_with_what_the_gpu_lacks(on_mac, machine, refused):
+    script = f"""
+        lib = anymetal.compile_shader('''#include <metal_stdlib>
+            using namespace metal;
+            kernel void matrix(device float* x) {{
+                simdgroup_float8x8 a;
+                simdgroup_load(a, x); simdgroup_multiply(a, a, a); simdgroup_store(a, x);
+            }}
+            kernel void sum(device float* x, uint i [[thread_position_in_grid]]) {{
+                x[i] = simd_sum(x[i]);
+            }}
+            kernel void brief(device bfloat* x) {{ x[0] = x[1] * x[2]; }}''')
+        for name in lib.function_names:
+            if name in {refused.split()}:
+                with pytest.raises(anymetal.CompileError, match="GPU lacks SIMD-group matrices"):
+                    lib.get_kernel_function(name)
+            else:
+                lib.get_kernel_function(name)
+    """
+    on_mac(script, machine=machine)

@@ -1,5 +1,6 @@
 """What Apple's compiler is given, and what is made of its answers."""
 
+import sys
 import textwrap
 
 import pytest
@@ -93,14 +94,76 @@ def test_our_headers_and_pytorchs_are_found(check):
     """)
 
 
-@pytest.mark.parametrize(("machine", "newest"), [("apple-15", 320), ("apple-14", 310)])
-def test_the_language_version_is_one_that_the_system_has(check, machine, newest):
+@pytest.mark.parametrize(
+    ("macos", "default", "newest", "refusal"),
+    [
+        (14, 310, 310, ("3.2", "Metal 3.2 needs macOS 15, and this is macOS 14")),
+        (15, 320, 320, ("4.0", "Metal 4.0 needs macOS 26, and this is macOS 15")),
+        (26, 320, 400, ("4.1", "Metal 4.1 needs macOS 27, and this is macOS 26")),
+        (27, 320, 410, None),
+    ],
+)
+def test_the_language_version_is_one_that_the_system_has(check, macos, default, newest, refusal):
     script = f"""
-        assert stored("", defines={{"VALUE": "__METAL_VERSION__"}}) == {newest}
-        with pytest.raises(anymetal.CompileError, match="version|macOS"):
-            stored("", language_version="{"4.0" if newest == 320 else "3.2"}")
+        source = "#define VALUE (0 + __METAL_VERSION__)"
+        assert stored(source) == {default}
+        for version in (240, 300, 310, {newest}):
+            assert stored(source, language_version=version) == version
+        if refusal := {refusal}:
+            with pytest.raises(anymetal.CompileError, match=refusal[1]):
+                stored(source, language_version=refusal[0])
     """
-    check(script, machine=machine)
+    check(script, machine=f"apple-{macos}")
+
+
+def test_an_error_on_macos_14_says_that_the_version_was_lowered(check):
+    script = """
+        source = 'static_assert(__METAL_VERSION__ == 320, "too old");'
+        with pytest.raises(anymetal.CompileError, match="compiled as Metal 3.1, since") as caught:
+            stored(source, defines={"VALUE": 1})
+        assert caught.value.lineno == 1
+    """
+    check(script, machine="apple-14")
+
+
+def test_printf_compiles_and_evaluates_its_arguments_but_prints_nothing(launch):
+    script = """if True:
+        import array, anymetal
+        x = array.array("i", [1])
+        anymetal.compile_shader('''kernel void k(device int* x) {
+            printf("%d %s %v2f", (*x)++, "text", float2(1)); metal::printf("none"); }''').k(x)
+        print(*x)
+    """
+    result = launch(sys.executable, "-c", script)
+    assert (result.stdout, result.stderr) == ("2\n", "")
+
+
+def test_check_warns_about_printf_on_a_mac_too(launch, tmp_path):
+    (tmp_path / "k.metal").write_text('kernel void k() { printf("a"); }')
+    result = launch(sys.executable, "-m", "anymetal", "check", "k.metal")
+    assert result.returncode == 0
+    assert result.stderr.startswith("k.metal: warning: Metal has no printf")
+
+
+def test_a_shader_that_prints_keeps_its_line_numbers_and_any_printf_of_its_own(check):
+    check("""
+        with pytest.raises(anymetal.CompileError, match="'no'") as caught:
+            stored('void f() { printf("");\\n no; }', defines={"VALUE": 1})
+        assert caught.value.lineno == 2
+        assert stored("int printf(int n) { return n; }", defines={"VALUE": "printf(5)"}) == 5
+    """)
+
+
+def test_the_stand_in_knows_neither_printf_nor_our_headers(on_mac):
+    """Its own format of metallib reaches its compiler with no help from the back end."""
+    on_mac("""
+        for source, complaint in [
+            ('kernel void k() { printf("a"); }', "'printf'"),
+            ("#\\tinclude <anymetal/types.h>", "not found"),
+        ]:
+            with pytest.raises(RuntimeError, match=complaint):
+                anymetal.load_metallib(b"MTLB" + source.encode())
+    """)
 
 
 @pytest.mark.parametrize("machine", ["apple-15", "mac2-14"])

@@ -20,6 +20,7 @@
 #include "backends/sanitizer/pipeline.h"
 #include "core/fork.h"
 #include "core/profile.h"
+#include "core/system.h"
 #include "core/text.h"
 
 namespace anymetal::cpu {
@@ -139,6 +140,11 @@ class Pipeline final : public core::Pipeline {
 class Backend final : public core::Backend {
  public:
   std::string name() const override { return kName; }
+
+  Description describe() const override {
+    return {{"target", allowedTargets().back()},
+            {"processors", core::concat(core::usableProcessors())}};
+  }
 
   core::Memory allocate(uint64_t bytes) override {
     // The system hands out large blocks as zeros, without touching them.

@@ -24,6 +24,10 @@ class Backend final : public core::Backend {
 
   std::string name() const override { return device_.name(); }
 
+  Description describe() const override {
+    return {{"architecture", concat("sm_", device_.architecture())}};
+  }
+
   core::Memory allocate(uint64_t bytes) override {
     return core::backendNamed("cpu").allocate(bytes);
   }

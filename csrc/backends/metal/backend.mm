@@ -41,6 +41,13 @@ class Backend final : public core::Backend {
 
   std::string name() const override { return kName; }
 
+  Description describe() const override {
+    gpu_.requireUsable();
+    Description description;
+    withPool([&] { description = gpu_.describe(); });
+    return description;
+  }
+
   core::Memory allocate(uint64_t bytes) override {
     // The child of a fork may still run kernels on the CPU.
     if (!gpu_.isUsable()) return core::backendNamed("cpu").allocate(bytes);

@@ -27,6 +27,11 @@ class Gpu {
   bool isUsable() const;
   void requireUsable() const;
 
+  core::Backend::Description describe() const;
+
+  // Of what anymetal's other devices run. Empty on Apple silicon.
+  std::string missingFeatures() const;
+
   // Shared with the host, and filled with zeros. Throws Error.
   id<MTLBuffer> newBuffer(uint64_t bytes) const;
 
@@ -38,6 +43,7 @@ class Gpu {
   Place findAllocated(uintptr_t address);
 
   const id<MTLDevice> device;
+  const long macos;  // the system's major version
   const bool runsPartialGroups;
   const bool followsAddresses;
   const uint64_t constantAlignment;  // of a buffer's offset in the constant address space

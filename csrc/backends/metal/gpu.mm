@@ -6,14 +6,41 @@
 #include <algorithm>
 #include <iterator>
 
+#include "backends/metal/source/versions.h"
 #include "backends/metal/support.h"
 #include "core/fork.h"
 #include "core/text.h"
 
 namespace anymetal::metal {
+namespace {
+
+long macosVersion() {
+  const long major = [NSProcessInfo processInfo].operatingSystemVersion.majorVersion;
+  return major == 16 ? 26 : major;  // what 26 tells a program that was built with an older SDK
+}
+
+// By number, since an SDK names no family that is newer than itself. Such a one is not supported.
+std::string familiesOf(id<MTLDevice> device) {
+  struct Series {
+    const char* name;
+    long base, first, last;
+  };
+  std::string names;
+  for (const Series series :
+       {Series{"Apple", 1000, 1, 11}, Series{"Mac", 2000, 2, 2}, Series{"Metal", 4998, 3, 4}}) {
+    for (long number = series.first; number <= series.last; ++number) {
+      if (![device supportsFamily:static_cast<MTLGPUFamily>(series.base + number)]) continue;
+      names += core::concat(names.empty() ? "" : " ", series.name, number);
+    }
+  }
+  return names.empty() ? "none" : names;
+}
+
+}  // namespace
 
 Gpu::Gpu(id<MTLDevice> chosen)
     : device(chosen),
+      macos(macosVersion()),
       runsPartialGroups([chosen supportsFamily:MTLGPUFamilyApple4] ||
                         [chosen supportsFamily:MTLGPUFamilyMac2]),
       followsAddresses(chosen.argumentBuffersSupport >= MTLArgumentBuffersTier2),
@@ -31,6 +58,30 @@ void Gpu::requireUsable() const {
   throw Error(
       "Metal does not work in the child of a fork: start processes with 'spawn', or use the device "
       "cpu there");
+}
+
+// From Apple's feature set tables.
+std::string Gpu::missingFeatures() const {
+  std::string missing;
+  const auto need = [&](const char* feature, bool present) {
+    if (!present) missing += core::concat(missing.empty() ? "" : ", ", feature);
+  };
+  const auto in = [&](MTLGPUFamily family) -> bool { return [device supportsFamily:family]; };
+  need("SIMD-group matrices", in(MTLGPUFamilyApple7));
+  need("SIMD-group functions", in(MTLGPUFamilyApple7) || in(MTLGPUFamilyMac2));
+  need("bfloat", in(MTLGPUFamilyApple6) || in(MTLGPUFamilyMetal3));
+  need("partial threadgroups", runsPartialGroups);
+  need("tier 2 argument buffers", followsAddresses);
+  return missing;
+}
+
+core::Backend::Description Gpu::describe() const {
+  const std::string missing = missingFeatures();
+  return {{"name", textOf(device.name)},
+          {"families", familiesOf(device)},
+          {"language", spelled(newestLanguage(macos))},
+          {"lacks", missing.empty() ? "nothing" : missing},
+          {"working set", core::concat(workingSet >> 20, " MiB")}};
 }
 
 id<MTLBuffer> Gpu::newBuffer(uint64_t bytes) const {

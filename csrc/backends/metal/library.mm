@@ -14,6 +14,7 @@
 #include "backends/metal/source/declarations.h"
 #include "backends/metal/source/diagnostics.h"
 #include "backends/metal/source/includes.h"
+#include "backends/metal/source/versions.h"
 #include "backends/metal/support.h"
 #include "core/compiler_install.h"
 #include "core/text.h"
@@ -31,23 +32,25 @@ constexpr MTLPipelineOption kBindingInfo = MTLPipelineOptionBindingInfo;
 constexpr MTLPipelineOption kBindingInfo = MTLPipelineOptionArgumentInfo;
 #endif
 
-MTLCompileOptions* optionsFor(const CompileOptions& given) {
+// As compiler/metallib/apple.py has it. Arguments are evaluated, and nothing is printed.
+constexpr const char* kPrintf = R"(
+template <typename... __Values>
+inline int __anymetal_printf(const constant char*, __Values...) { return 0; }
+namespace metal { using ::__anymetal_printf; }
+#define printf __anymetal_printf
+)";
+constexpr const char* kPrintfRemark =
+    ": warning: Metal has no printf, and on an Apple GPU anymetal's prints nothing\n";
+
+MTLCompileOptions* optionsFor(const CompileOptions& given, unsigned version) {
   MTLCompileOptions* options = [[MTLCompileOptions alloc] init];
-  // Came with macOS 15, as did Metal 3.2. Unlike @available, it also works with an older SDK.
-  const bool hasMathMode = [options respondsToSelector:@selector(setMathMode:)];
-  unsigned version = given.languageVersion;
-  if (version == 0) version = hasMathMode ? core::kDefaultLanguageVersion : 310;
-  if (version > 310 && !hasMathMode) {
-    throw CompileError(concat("Metal ", version / 100, ".", version / 10 % 10,
-                              " needs a later macOS than 14, which has Metal 3.1"));
-  }
   // Computed, since an SDK names no version that is newer than itself.
   options.languageVersion =
       static_cast<MTLLanguageVersion>((version / 100) << 16 | version / 10 % 10);
 
 #if __MAC_OS_X_VERSION_MAX_ALLOWED >= 150000
   if (@available(macOS 15.0, *)) {
-    if (hasMathMode) {
+    if ([options respondsToSelector:@selector(setMathMode:)]) {
       options.mathMode = given.fastMath ? MTLMathModeFast : MTLMathModeSafe;
       options.mathFloatingPointFunctions =
           given.fastMath ? MTLMathFloatingPointFunctionsFast : MTLMathFloatingPointFunctionsPrecise;
@@ -69,16 +72,38 @@ std::string allowingDerivedClasses(const std::string& text) {
                 "\n#pragma METAL internals : disable\n");
 }
 
+struct Answer {
+  id<MTLLibrary> library;
+  std::string messages;  // errors, or if there is a library, its warnings
+  bool hasOurPrintf;
+};
+
+// A shader may have a printf of its own, so it gets ours only once it has missed one.
+Answer ask(const Gpu& gpu, const std::string& text, MTLCompileOptions* options,
+           bool withPrintf = false) {
+  NSError* error = nil;
+  id<MTLLibrary> library =
+      [gpu.device newLibraryWithSource:toString(withPrintf ? kPrintf + text : text)
+                               options:options
+                                 error:&error];
+  std::string messages = library && !error ? "" : reasonOf(error);
+  if (!library && !withPrintf && messages.find("'printf'") != std::string::npos) {
+    return ask(gpu, text, options, true);
+  }
+  return {library, std::move(messages), withPrintf};
+}
+
 class Library final : public core::NativeLibrary {
  public:
   // The text is empty if the library was not compiled here.
   Library(const Gpu& gpu, Queue& queue, id<MTLLibrary> library, std::string text,
-          std::string warnings)
+          std::string warnings, std::string remarks)
       : gpu_(gpu),
         queue_(queue),
         library_(library),
         text_(std::move(text)),
-        warnings_(std::move(warnings)) {
+        warnings_(std::move(warnings)),
+        remarks_(std::move(remarks)) {
     NSArray<NSString*>* names = library.functionNames;
     for (NSUInteger i = 0; i < names.count; ++i) names_.push_back(textOf([names objectAtIndex:i]));
   }
@@ -86,6 +111,7 @@ class Library final : public core::NativeLibrary {
   const std::vector<std::string>& functionNames() const override { return names_; }
   std::string_view text() const override { return text_; }
   const std::string& warnings() const override { return warnings_; }
+  const std::string& remarks() const override { return remarks_; }
 
   const std::vector<Constant>& constantsOf(const std::string& kernel) const override {
     gpu_.requireUsable();
@@ -132,8 +158,11 @@ class Library final : public core::NativeLibrary {
                                    reflection:&reflection
                                         error:&error];
       if (!compiled->state || !reflection) {
+        // Metal's own reason is then often only that its compiler failed.
+        const std::string missing = gpu_.missingFeatures();
         throw CompileError(concat("kernel '", kernel, "' has no pipeline on ",
-                                  textOf(gpu_.device.name), ": ", reasonOf(error)));
+                                  textOf(gpu_.device.name), ": ", reasonOf(error),
+                                  missing.empty() ? "" : "\nnote: this GPU lacks " + missing));
       }
       readBindings(reflection, *compiled);
     });
@@ -193,32 +222,28 @@ class Library final : public core::NativeLibrary {
   mutable std::optional<std::vector<Constant>> allConstants_;
 
   const std::string warnings_;
+  const std::string remarks_;
 };
 
 }  // namespace
 
 std::unique_ptr<core::NativeLibrary> compileLibrary(const Gpu& gpu, Queue& queue,
                                                     const core::Source& source) {
+  const ChosenVersion version = chooseVersion(source.options.languageVersion, gpu.macos);
   std::string text = inlineIncludes(source, core::headerFolders);
   std::unique_ptr<core::NativeLibrary> made;
   withPool([&] {
-    NSError* error = nil;
-    MTLCompileOptions* options = optionsFor(source.options);
-    id<MTLLibrary> library = [gpu.device newLibraryWithSource:toString(text)
-                                                      options:options
-                                                        error:&error];
+    MTLCompileOptions* options = optionsFor(source.options, version.number);
+    Answer answer = ask(gpu, text, options);
     std::string warnings;
-    if (!library && source.stored) {
-      warnings = errorsAsWarnings(reasonOf(error));
-      error = nil;
-      library = [gpu.device newLibraryWithSource:toString(allowingDerivedClasses(text))
-                                         options:options
-                                           error:&error];
+    if (!answer.library && source.stored) {
+      warnings = errorsAsWarnings(answer.messages);
+      answer = ask(gpu, allowingDerivedClasses(text), options);
     }
-    if (!library) throw errorFromDiagnostics(reasonOf(error));
-    // An error that comes with a library holds its warnings.
-    if (error) warnings += withoutHeading(reasonOf(error));
-    made = std::make_unique<Library>(gpu, queue, library, std::move(text), std::move(warnings));
+    if (!answer.library) throw errorFromDiagnostics(answer.messages + version.note);
+    made = std::make_unique<Library>(gpu, queue, answer.library, std::move(text),
+                                     warnings + withoutHeading(answer.messages),
+                                     answer.hasOurPrintf ? source.name + kPrintfRemark : "");
   });
   return made;
 }
@@ -245,7 +270,7 @@ std::unique_ptr<core::NativeLibrary> loadLibrary(const Gpu& gpu, Queue& queue,
                          metallib.path.empty() ? "" : concat(" '", metallib.path, "'"), ": ",
                          reasonOf(error)));
     }
-    made = std::make_unique<Library>(gpu, queue, library, "", "");
+    made = std::make_unique<Library>(gpu, queue, library, "", "", "");
   });
   return made;
 }

@@ -2,8 +2,8 @@
 #include <anymetal/error.h>
 #include <objc/runtime.h>
 
-#include <algorithm>
 #include <map>
+#include <regex>
 #include <sstream>
 
 #include "backends/cpu/backend.h"
@@ -15,8 +15,19 @@ namespace core = anymetal::core;
 
 namespace {
 
+// As __METAL_VERSION__ spells it.
+unsigned numberOf(MTLLanguageVersion version) {
+  return static_cast<unsigned>((version >> 16) * 100 + (version & 0xffff) * 10);
+}
+
+MTLLanguageVersion newestVersion() {
+  const std::map<int, NSUInteger> byMacos = {
+      {14, 0x30001}, {15, 0x30002}, {26, 0x40000}, {27, 0x40001}};
+  return static_cast<MTLLanguageVersion>(byMacos.at(machine().macos));
+}
+
 struct Options {
-  MTLLanguageVersion version = MTLLanguageVersion3_1;
+  MTLLanguageVersion version = newestVersion();
   MTLMathMode mode = MTLMathModeFast;
   MTLMathFloatingPointFunctions functions = MTLMathFloatingPointFunctionsFast;
 };
@@ -36,52 +47,46 @@ using Values = std::map<NSUInteger, std::pair<MTLDataType, std::string>>;
 
 void requireMacos15() { require(machine().macos >= 15, "the maths mode needs macOS 15"); }
 
-bool startsWith(const std::string& text, const char* start) { return text.rfind(start, 0) == 0; }
-
-// Metal has no include path, so only its own headers are found.
+// Metal has no include path, so only its own headers are found. Ours would also find those of
+// anymetal and of PyTorch.
 std::string withoutIncludes(const std::string& text) {
+  static const std::regex foreign(R"(\s*#\s*(?:include|import)\s*([<"](?!metal_|simd/).*)\r?)");
   std::string result;
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
-    std::string packed = line;
-    packed.erase(std::remove(packed.begin(), packed.end(), ' '), packed.end());
-    const std::string name = startsWith(packed, "#include") ? packed.substr(9) : "metal_";
-    const bool own = startsWith(name, "metal_") || startsWith(name, "simd/");
-    result += (own ? line : "#error file not found: " + line.substr(line.find('#') + 1)) + "\n";
+    std::smatch match;
+    const size_t start = line.find_first_not_of(" \t");
+    if (start != line.npos && line[start] == '#' && std::regex_match(line, match, foreign)) {
+      line = "#error file not found: " + match.str(1);
+    }
+    result += line + "\n";
   }
   return result;
 }
 
-// Leading defines and a leading #line become options again, which means the same. Then a kernel
-// has the cache entry that it has on the CPU, and is compiled once for the whole suite.
-core::Source sourceOf(std::string text, const Options& given) {
-  core::Source source = core::Source::fromText("", {});
-  const auto takeLine = [&] {
-    const std::string line = text.substr(0, text.find('\n'));
-    text.erase(0, line.size() + 1);
-    return line;
-  };
-  if (text.find("#line 1 \"<source>\"\n") == std::string::npos) {
-    source.name = "program_source";
-    source.options.includeDirs = {"/"};
-  } else {
-    for (std::string line = takeLine(); startsWith(line, "#define "); line = takeLine()) {
-      const size_t open = line.find_first_of(" (", 8);
-      const size_t end = line[open] == '(' ? line.find(')') + 1 : open;
-      source.options.defines[line.substr(8, end - 8)] = line.substr(end + 1);
-    }
-  }
-  source.text = withoutIncludes(text);
-  const auto asksVersion = [](const auto& define) { return define.second == "__METAL_VERSION__"; };
-  const auto& defines = source.options.defines;
-  if (given.version != MTLLanguageVersion3_1 || text.find("= __METAL_VERSION__") != text.npos ||
-      std::any_of(defines.begin(), defines.end(), asksVersion)) {
-    source.options.languageVersion = (given.version >> 16) * 100 + (given.version & 0xffff) * 10;
-  }
+// Nothing but the text and the options reaches the compiler, and so no leniency does.
+core::Source sourceOf(const std::string& text, const Options& given) {
+  core::Source source = core::Source::fromText(withoutIncludes(text), {});
+  source.name = "program_source";
+  source.options.includeDirs = {"/"};
+  source.options.languageVersion = numberOf(given.version);
   // Either setting alone loses accuracy.
   source.options.fastMath =
       given.mode == MTLMathModeFast || given.functions == MTLMathFloatingPointFunctionsFast;
   return source;
+}
+
+// Whether the kernel needs an instruction that this GPU's family lacks.
+bool exceedsFamily(const Function& function) {
+  if (machine().gpu == Machine::Gpu::kApple) return false;
+  const core::LazyIr::Text ir =
+      function.library.program
+          ->specialise(*function.kernel, function.values.value_or(core::ConstantValues()), "cpu")
+          .ir.find();
+  const auto has = [&](const char* word) { return ir && ir->find(word) != ir->npos; };
+  if (has("anymetal.mma")) return true;
+  return machine().isVirtual() &&
+         (has("anymetal.reduce.") || has("anymetal.scan.") || has(" bfloat"));
 }
 
 size_t occurrences(const std::string& text, const std::string& word) {
@@ -235,9 +240,7 @@ size_t occurrences(const std::string& text, const std::string& word) {
 id<MTLLibrary> stand_in::newLibrary(std::string text, MTLCompileOptions* options, NSError** error) {
   count("library");
   const Options given = options ? stateOf<Options>(options) : Options();
-  const MTLLanguageVersion newest =
-      machine().macos >= 15 ? MTLLanguageVersion3_2 : MTLLanguageVersion3_1;
-  if (given.version < MTLLanguageVersion2_0 || given.version > newest) {
+  if (given.version < MTLLanguageVersion2_0 || given.version > newestVersion()) {
     return fail(error, "Unsupported Metal language version");
   }
   Library library;
@@ -245,6 +248,11 @@ id<MTLLibrary> stand_in::newLibrary(std::string text, MTLCompileOptions* options
     library.program = std::make_shared<core::Program>(sourceOf(text, given));
   } catch (const anymetal::CompileError& thrown) {
     return fail(error, std::string("Compilation failed: \n\n") + thrown.what());
+  }
+  // Our front end has a printf, and only remarks on its use.
+  if (const std::string& remarks = library.program->remarks(); occurrences(remarks, "printf")) {
+    return fail(error, "Compilation failed: \n\n" + remarks.substr(0, remarks.find(": warning: ")) +
+                           ": error: use of undeclared identifier 'printf'\n");
   }
   const std::string& warnings = library.program->warnings();
   if (!warnings.empty()) fail(error, "Compilation succeeded with: \n\n" + warnings);
@@ -261,6 +269,9 @@ id<MTLComputePipelineState> stand_in::newPipeline(id<MTLFunction> function, NSEr
   require(values || library.constants.empty(), "a function with constants is specialised");
   if (failsNow("pipeline")) return fail(error, "Compiler encountered an internal error");
   try {
+    if (exceedsFamily(stateOf<Function>(function))) {
+      return fail(error, "Compiler encountered an internal error");
+    }
     core::Checks checks;
     checks.bounds = false;  // an argument buffer holds addresses, of which the engine knows nothing
     auto code = anymetal::cpu::backend().makePipeline(

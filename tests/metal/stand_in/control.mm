@@ -34,10 +34,12 @@ const Machine& machine() {
     const int macos = std::atoi(name.c_str() + name.find('-') + 1);
     const std::map<std::string, Machine> known = {{"apple", {Machine::Gpu::kApple, macos, 4}},
                                                   {"mac2", {Machine::Gpu::kMac2, macos, 32}},
+                                                  {"virtual", {Machine::Gpu::kVirtual, macos, 256}},
                                                   {"old", {Machine::Gpu::kOld, macos, 256}},
                                                   {"none", {Machine::Gpu::kNone, macos, 0}}};
     const auto found = known.find(name.substr(0, name.find('-')));
-    require(found != known.end() && (macos == 14 || macos == 15), "METAL_STAND_IN names a machine");
+    const bool released = macos == 14 || macos == 15 || macos == 26 || macos == 27;
+    require(found != known.end() && released, "METAL_STAND_IN names a machine");
     return found->second;
   }();
   return chosen;

@@ -47,7 +47,7 @@ id<MTLLibrary> loadMetallib(const std::string& bytes, NSError** error) {
   return stateOf<Buffer>(self).length;
 }
 - (uint64_t)gpuAddress {
-  require(machine().gpu != Gpu::kOld, "addresses need tier 2 argument buffers");
+  require(!machine().isVirtual(), "addresses need tier 2 argument buffers");
   return reinterpret_cast<uint64_t>(stateOf<Buffer>(self).bytes);
 }
 - (void*)contents {
@@ -70,11 +70,14 @@ id<MTLLibrary> loadMetallib(const std::string& bytes, NSError** error) {
   return uint64_t{1} << 30;
 }
 - (MTLArgumentBuffersTier)argumentBuffersSupport {
-  return machine().gpu == Gpu::kOld ? MTLArgumentBuffersTier1 : MTLArgumentBuffersTier2;
+  return machine().isVirtual() ? MTLArgumentBuffersTier1 : MTLArgumentBuffersTier2;
 }
 - (BOOL)supportsFamily:(MTLGPUFamily)family {
-  return machine().gpu == Gpu::kApple ||
-         (machine().gpu == Gpu::kMac2 && family == MTLGPUFamilyMac2);
+  const auto isAppleUpTo = [&](MTLGPUFamily last) { return family > 1000 && family <= last; };
+  if (machine().gpu == Gpu::kOld) return NO;
+  if (machine().gpu == Gpu::kVirtual) return isAppleUpTo(MTLGPUFamilyApple5);
+  if (family == MTLGPUFamilyMac2 || family == MTLGPUFamilyMetal3) return YES;
+  return machine().gpu == Gpu::kApple && isAppleUpTo(MTLGPUFamilyApple7);
 }
 - (id<MTLCommandQueue>)newCommandQueue {
   return newCommandQueue();
@@ -141,6 +144,15 @@ id<MTLLibrary> loadMetallib(const std::string& bytes, NSError** error) {
     *reflection = reflect(share<Pipeline>(state), options & MTLPipelineOptionBufferTypeInfo);
   }
   return state;
+}
+@end
+
+@implementation NSProcessInfo
++ (NSProcessInfo*)processInfo {
+  return objc_autorelease(make("NSProcessInfo", 0));
+}
+- (NSOperatingSystemVersion)operatingSystemVersion {
+  return {machine().macos, 0, 0};
 }
 @end
 

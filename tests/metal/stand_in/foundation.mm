@@ -128,6 +128,11 @@ dispatch_data_t dispatch_data_create(const void* bytes, size_t size, dispatch_qu
   return make("NSObject", std::string(static_cast<const char*>(bytes), size));
 }
 
+void dispatch_assert_queue(dispatch_queue_t queue) {
+  require(stateOf<SerialQueue>(queue).user == std::this_thread::get_id(),
+          "code that asserts a queue runs on it");
+}
+
 void dispatch_sync(dispatch_queue_t queue, __attribute__((noescape)) dispatch_block_t block) {
   count("dispatch_sync");
   auto& serial = stateOf<SerialQueue>(queue);

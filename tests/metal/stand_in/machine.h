@@ -13,11 +13,14 @@ namespace stand_in {
 
 // From METAL_STAND_IN, such as "apple-15": a GPU and a version of macOS.
 struct Machine {
-  enum class Gpu : uint8_t { kNone, kOld, kMac2, kApple };
+  // The GPU of a virtual machine is Apple5, or if it is old it has no family at all.
+  enum class Gpu : uint8_t { kNone, kOld, kVirtual, kMac2, kApple };
 
   Gpu gpu;
   int macos;
   uint64_t constantAlignment;
+
+  bool isVirtual() const { return gpu == Gpu::kOld || gpu == Gpu::kVirtual; }
 };
 
 const Machine& machine();

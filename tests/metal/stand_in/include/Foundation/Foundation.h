@@ -32,6 +32,15 @@ enum : NSStringEncoding { NSUTF8StringEncoding = 4, NSISOLatin1StringEncoding = 
 @property(readonly) NSString* localizedDescription;
 @end
 
+struct NSOperatingSystemVersion {
+  NSInteger majorVersion, minorVersion, patchVersion;
+};
+
+@interface NSProcessInfo : NSObject
++ (NSProcessInfo*)processInfo;
+@property(readonly) NSOperatingSystemVersion operatingSystemVersion;
+@end
+
 @interface NSURL : NSObject
 + (NSURL*)fileURLWithPath:(NSString*)path;
 @end

@@ -30,7 +30,8 @@ enum MTLDataType : NSUInteger {
   MTLDataTypeULong = 85, MTLDataTypeULong4 = 88, MTLDataTypeBFloat = 121, MTLDataTypeBFloat4 = 124,
 };
 enum MTLGPUFamily : NSInteger {
-  MTLGPUFamilyApple4 = 1004, MTLGPUFamilyApple7 = 1007, MTLGPUFamilyMac2 = 2002,
+  MTLGPUFamilyApple4 = 1004, MTLGPUFamilyApple5 = 1005, MTLGPUFamilyApple6 = 1006,
+  MTLGPUFamilyApple7 = 1007, MTLGPUFamilyMac2 = 2002, MTLGPUFamilyMetal3 = 5001,
 };
 enum MTLLanguageVersion : NSUInteger {
   MTLLanguageVersion2_0 = 131072, MTLLanguageVersion3_1 = 196609,

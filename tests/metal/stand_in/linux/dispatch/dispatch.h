@@ -17,5 +17,6 @@ DISPATCH_RETURNS_RETAINED dispatch_queue_t dispatch_queue_create(const char* lab
 DISPATCH_RETURNS_RETAINED dispatch_data_t dispatch_data_create(const void* bytes, size_t size,
                                                                dispatch_queue_t queue,
                                                                dispatch_block_t destructor);
+void dispatch_assert_queue(dispatch_queue_t queue);
 void dispatch_sync(dispatch_queue_t queue, __attribute__((noescape)) dispatch_block_t block);
 }
