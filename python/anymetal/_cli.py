@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import CompileError, __version__, _core, devices
+from ._doctor import command as doctor
 from ._library import compile_quietly
 from ._options import make_source
 from ._replay import command as replay
@@ -75,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     replay.define(commands.add_parser("replay", help="run a capture's launches again"))
 
     commands.add_parser("devices", help="list the devices here").set_defaults(run=_devices)
+    doctor.define(commands.add_parser("doctor", help="check this installation, for a bug report"))
 
     cache = commands.add_parser("cache", help="show or clear the cache of compiled shaders")
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")

@@ -1,0 +1,1 @@
+"""`anymetal doctor`, which checks an installation and prints a report for a bug."""
