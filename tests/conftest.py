@@ -1,6 +1,7 @@
 """Fixtures for every test: one suite runs on each device, with a cache of its own."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import anymetal
+
+from . import gpu_families, intel_macs
 
 BUILTIN_LIBRARIES = {}
 
@@ -24,6 +27,9 @@ def pytest_configure(config):
     # Apple's compiler also warns about style, and names the option. Ours does neither.
     style = r".*\[-W(unused|sign-compare)"
     config.addinivalue_line("filterwarnings", f"ignore:{style}:anymetal.CompileWarning")
+    config.pluginmanager.register(gpu_families)
+    if (sys.platform, platform.machine()) == ("darwin", "x86_64"):
+        config.pluginmanager.register(intel_macs)
     # Tests that name no device are about the CPU, also on a machine with a GPU.
     os.environ["ANYMETAL_DEVICE"] = "cpu"
     if (device := config.getoption("device")) not in (None, *anymetal.devices()):

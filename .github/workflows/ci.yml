@@ -20,13 +20,13 @@ jobs:
         os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: python -m pip install 'cibuildwheel>=3.2,<4'
       - run: python -m cibuildwheel --output-dir wheelhouse
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheels-${{ matrix.os }}
           path: wheelhouse/*.whl
@@ -34,40 +34,63 @@ jobs:
   linux:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: .ci/run
 
-  macos:
+  # A wheel on a Mac that has no compiler of ours, and then on one that has.
+  macos-wheel:
     needs: wheels
     strategy:
       fail-fast: false
       matrix:
-        os: [macos-14, macos-15]
+        os: [macos-15, macos-26]
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: wheels-macos-15
           path: wheelhouse
-      - name: Run a kernel on the GPU with no compiler of ours
-        run: |
-          python -m pip install wheelhouse/*-cp312-*.whl
-          python - <<'END'
-          import array, anymetal
-          x = array.array("i", [0])
-          source = "kernel void k(device int* x) { *x = 7; }"
-          anymetal.compile_shader(source, device="metal").k(x)
-          assert x[0] == 7
-          END
-      - name: Run the suite on the GPU and on the CPU
-        run: |
-          wheel=$(echo wheelhouse/*-cp312-*.whl)
-          python -m pip install "${wheel}[cpu,test]" cmake ninja
-          python -m pytest tests --ignore=tests/metal -n auto
+      - run: python -m pip install numpy wheelhouse/*-cp312-*.whl
+      - run: anymetal doctor
+      - run: python -m pip install "$(echo wheelhouse/*-cp312-*.whl)[cpu]"
+      - run: anymetal doctor
+
+  # The GPU of these runners is virtual. tests/gpu_families.py skips what it cannot run.
+  macos:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-15, macos-26]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Run the demo on the CPU, since its softmax needs SIMD-group functions
+        run: ANYMETAL_DEVICE=cpu make demo
+      - run: make test
+        env:
+          PYTEST_ADDOPTS: -rfEs --ignore-glob=*_xcrun.py # the next job has those
+
+  # Only here does Apple's compiler judge our shaders, and our idea of what it refuses.
+  xcrun:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-15, macos-26]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install Apple's compiler, which from Xcode 26 on is a download of its own
+        run: xcrun -sdk macosx metal --version || xcodebuild -downloadComponent MetalToolchain
+      - run: make test-xcrun

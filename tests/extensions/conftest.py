@@ -2,6 +2,7 @@ import os
 import platform
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,10 @@ class Workshop:
         return self.run("cmake", *places, package, *options, succeeds=succeeds)
 
     def build(self, succeeds=True):
-        return self.run("cmake", "--build", self.binary, succeeds=succeeds)
+        printed = self.run("cmake", "--build", self.binary, succeeds=succeeds)
+        if sys.platform == "darwin":  # its make tells files' times apart only by the second
+            time.sleep(1)
+        return printed
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ COMPILE = [sys.executable, "-m", "anymetal", "compile"]
 
 
 def test_the_c_interface(shop):
-    shop.run(*COMPILE, HERE / "kernels.metal")
+    shop.run(*COMPILE, HERE / "kernels.metal", "--target", "cpu")
     shop.run("cc", "-std=c99", *FLAGS, HERE / "c_api.c", "-o", "c_api", *LINK)
     shop.run("./c_api", HERE / "kernels.metal", "kernels.metallib")
 

@@ -108,7 +108,7 @@ def test_time_and_memory_are_limited(monkeypatch, variable, value, source):
 def test_the_limits_hold_for_precompiling(monkeypatch, tmp_path):
     monkeypatch.setenv(SECONDS, "0.5")
     (tmp_path / "a.metal").write_text(kernel("o[0] = i" + " < i" * 50_000 + ";"))
-    command = [sys.executable, "-m", "anymetal", "compile", "a.metal"]
+    command = [sys.executable, "-m", "anymetal", "compile", "a.metal", "--target", "cpu"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 1
     assert "limit of 0.5 seconds" in done.stderr

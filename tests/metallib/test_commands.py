@@ -14,6 +14,7 @@ import anymetal
 
 HERE = Path(__file__).parent
 BASELINE = ["--target", "x86-64" if platform.machine() == "x86_64" else "aarch64"]
+NEON_ADD = "fadd.4s\tv" if sys.platform == "darwin" else "fadd\tv"  # Apple has its own syntax
 SOURCE = """
 #include "near.h"
 #include <deep/far.h>
@@ -134,7 +135,7 @@ def test_inspect_prints_code_from_a_library_or_from_source(command, built):
         ir = command("inspect", path, "--kernel", "advance", "--emit", "ir").stdout
         assert "fadd" in ir
         assert 'filename: "other.metal"' in ir
-    for target, instruction in [("x86-64-v3", "vaddps"), ("aarch64", "fadd\tv")]:
+    for target, instruction in [("x86-64-v3", "vaddps"), ("aarch64", NEON_ADD)]:
         options = ["--kernel", "advance", "--emit", "asm", "--target", target]
         assert instruction in command("inspect", built, *options).stdout
 

@@ -171,7 +171,9 @@ def test_what_is_no_path_and_no_bytes_is_refused(tmp_path):
         anymetal.load_metallib(3)
 
 
-def test_the_built_in_library_is_loaded_once_and_pickles_by_name():
+def test_the_built_in_library_is_loaded_once_and_pickles_by_name(monkeypatch):
+    monkeypatch.delenv("ANYMETAL_DEVICE")  # on a Mac it is for the GPU
+    monkeypatch.setattr(anymetal._precompiled, "_builtin", {})
     library = anymetal.builtin_library()
     assert library is anymetal.builtin_library()
     assert isinstance(library, anymetal.PrecompiledMetalShaderLibrary)

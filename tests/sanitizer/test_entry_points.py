@@ -130,7 +130,7 @@ def test_our_own_metallib_is_sanitized_if_it_holds_source(tmp_path):
     source, path = tmp_path / "shift.metal", tmp_path / "shift.metallib"
     source.write_text(SHIFT)
     command = [sys.executable, "-m", "anymetal", "compile", source, "-o", path, "--target"]
-    subprocess.run([*command, "metal"], check=True)
+    subprocess.run([*command, "metal"], check=True, env={"PATH": "/nowhere"})  # so no xcrun
     assert only_finding(shift, anymetal.load_metallib(path, sanitize=True)).variable == "from"
     subprocess.run([*command, "cpu"], check=True)
     with pytest.raises(ValueError, match="only machine code"):
