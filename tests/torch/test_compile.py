@@ -161,12 +161,24 @@ def test_flex_attention_is_refused_with_a_way_out(agree):
         agree(lambda x: flex_attention(x, x, x), torch.randn(1, 2, 128, 16))
 
 
-def test_an_untested_torch_is_refused(monkeypatch):
+@pytest.mark.parametrize(
+    "version",
+    ["1.13.1", "2.2.0", "2.10.0", "2.11.0", "2.13.0+cpu", "2.16.1", "2.17.0.dev1", "3.12.0"],
+)
+def test_the_extra_installs_exactly_the_releases_that_are_not_refused(monkeypatch, version):
+    from packaging.requirements import Requirement
+
     from anymetal.torch import _private
 
-    monkeypatch.setattr(torch, "__version__", "2.12.1+cpu")
-    with pytest.raises(RuntimeError, match=r"torch 2\.11 or 2\.13, but this is torch 2\.12\.1"):
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    assert f'\ntorch = ["{_private.REQUIREMENT}"]\n' in project
+    monkeypatch.setattr(torch, "__version__", version)
+    if Requirement(_private.REQUIREMENT).specifier.contains(version, prereleases=True):
         _private.check_version()
+    else:
+        advice = f"but this is torch {version}.*pip install '{_private.REQUIREMENT}'"
+        with pytest.raises(RuntimeError, match=advice):
+            _private.check_version()
 
 
 def test_one_module_imports_torchs_private_names():

@@ -12,15 +12,17 @@ from typing import Any
 
 import torch
 
-SUPPORTED_VERSIONS = ("2.11", "2.13")
+OLDEST, NEWEST = 11, 16  # releases of torch 2
+REQUIREMENT = f"torch>=2.{OLDEST},<2.{NEWEST + 1}"  # as in the extra `torch`
 
 
 def check_version() -> None:
-    if ".".join(torch.__version__.split(".")[:2]) not in SUPPORTED_VERSIONS:
+    major, minor = torch.__version__.split(".")[:2]
+    if major != "2" or not OLDEST <= int(minor) <= NEWEST:
         raise RuntimeError(
-            f"anymetal compiles models with torch {' or '.join(SUPPORTED_VERSIONS)}, but this is "
-            f"torch {torch.__version__}. It builds on private parts of Inductor, which change with "
-            f"each release: pip install 'torch=={SUPPORTED_VERSIONS[-1]}.*'"
+            f"anymetal compiles models with torch 2.{OLDEST} to 2.{NEWEST}, but this is torch "
+            f"{torch.__version__}. It builds on private parts of Inductor, which change with each "
+            f"release: pip install '{REQUIREMENT}'"
         )
 
 

@@ -48,6 +48,8 @@ def _as_target(node: Any, lower: Callable[..., Any]) -> Callable[..., Any]:
 
     lowered.__name__ = node.target.overloadpacket.__name__
     lowered._inductor_lowering_function = True  # type: ignore[attr-defined]
+    # Since torch 2.14, Inductor runs this on fake tensors to learn the shape of the result.
+    lowered._inductor_lowering_output_metadata_fn = node.target  # type: ignore[attr-defined]
     return lowered
 
 

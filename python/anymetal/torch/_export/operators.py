@@ -21,8 +21,10 @@ def call_operator(operator: Any, arguments: Sequence[object], outputs: object) -
         raise NotImplementedError(
             f"the operator {operator} is written in Python, which an exported model runs without"
         )
-    # The rest are absent, or are arguments that the operator has written.
-    made = [out.get_name() if isinstance(out, ir.MultiOutput) else None for out in _leaves(outputs)]
+    # Since torch 2.14, a single result is the call's own node. The rest are absent, or are
+    # arguments that the operator has written.
+    results = ir.MultiOutput | ir.FallbackKernel
+    made = [out.get_name() if isinstance(out, results) else None for out in _leaves(outputs)]
     name, _, overload = operator.name().partition(".")
     parts = [
         cpp_string(name),

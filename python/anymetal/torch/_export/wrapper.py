@@ -27,6 +27,7 @@ _OPTIONS = {
     # Without it, a graph on a GPU is first run from Python, to tune Triton's kernels.
     "triton.autotune_at_compile_time": True,
     "size_asserts": False,
+    "alignment_asserts": False,
     "freezing": False,
     "aot_inductor.use_runtime_constant_folding": False,
 }
