@@ -116,6 +116,15 @@ struct operands<vector<T, Size, P>, C> : operands<vector<T, Size, P>, vector<T, 
 template <is_own_class C, typename T, typename Size, bool P>
 struct operands<C, vector<T, Size, P>> : operands<vector<T, Size, P>, C> {};
 
+#ifdef __METAL_LENIENT__
+#define __METAL_PARTS_FIT
+#else
+#define __METAL_PARTS_FIT                                                                       \
+  __attribute__((diagnose_if(((shape<A>::is_vector && !__is_same(scalar_of<A>, T)) || ...),     \
+                             "Metal refuses to make a vector from a shorter one of another "    \
+                             "type; convert that first, as in 'float4(float3(v), 1)'", "error")))
+#endif
+
 template <typename T, int N, bool Packed>
 struct alignas(Packed ? sizeof(T)
                       : sizeof(T) * (N > 8   ? 16
@@ -184,7 +193,7 @@ struct alignas(Packed ? sizeof(T)
   template <typename... A>
     requires(sizeof...(A) > 1 && (shape<A>::count + ...) == N &&
              (sizeof...(A) < N || N > 4 || (needs_cast<T, A> || ...)))
-  constexpr vector(A... parts) : vector(__join(), parts...) {}
+  constexpr vector(A... parts) __METAL_PARTS_FIT : vector(__join(), parts...) {}
 
   // The specification forbids these two, but shaders that ship on Macs have them.
   template <typename U, int M, bool P>

@@ -74,4 +74,4 @@ def _translate(tokens: Tokens, shader: Shader, options: Options, reporter: Repor
     if failed:
         messages, head_lines = repairs.undo_guesses(messages, head_lines)
     reporter.from_compiler(messages, failed, tokens, head_lines)
-    return Module(ir, is_packed)
+    return Module(ir, tokens, is_packed)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from ..records import Reflection
-from .locations import SourceMap
 from .module import SYMBOL, Module
 from .tokens import TokenError, Tokens, is_name
 
@@ -120,6 +119,6 @@ class _Checker:
 
     def _token(self, node: str, name: str) -> int:
         """The token at a node's place, or the first `name` from there on."""
-        start = SourceMap(self._tokens, lambda _: "").token_from(self._module.debug.place(node))
+        start = self._module.token(node)
         following = self._tokens.text[start : start + 100]
         return start + following.index(name) if name and name in following else start

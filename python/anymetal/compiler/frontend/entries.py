@@ -205,8 +205,6 @@ class Entries:
             return
         if definition.owner is not None:
             raise TokenError(name, "Metal refuses a kernel that is a member function; move it out")
-        if text[name] == "main":
-            raise TokenError(name, "Metal refuses a kernel called 'main'; choose another name")
         start = definition.start
         is_template = text[start] == "template" and text[start + 2] != ">"
         is_kernel = is_kernel or text[name] in self._host_names

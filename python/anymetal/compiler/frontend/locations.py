@@ -6,6 +6,7 @@ This is slow, and runs only when there is something to report.
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 import os
 import re
@@ -114,10 +115,14 @@ class SourceMap:
 
     def token_from(self, place: Place) -> int:
         """The token that debug information means."""
-        for number, (file, line) in enumerate(self._origins, 1):
-            if line == place.line and os.path.normpath(file) == os.path.normpath(place.file):
-                return self._rewritten.token_at(number, place.column)
-        return 0
+        number = self._line_numbers.get((os.path.normpath(place.file), place.line))
+        return 0 if number is None else self._rewritten.token_at(number, place.column)
+
+    @functools.cached_property
+    def _line_numbers(self) -> dict[tuple[str, int], int]:
+        paths = {file: os.path.normpath(file) for file in {file for file, _ in self._origins}}
+        numbered = reversed(list(enumerate(self._origins, 1)))
+        return {(paths[file], line): number for number, (file, line) in numbered}
 
     def of_output(self, line: int, column: int) -> Place:
         """The place that clang means by a position in the rewritten text."""

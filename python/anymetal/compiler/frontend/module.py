@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import NamedTuple
 
 from .debug_info import DebugInfo
+from .locations import SourceMap
+from .tokens import Tokens
 
 SYMBOL = r'@("[^"]*"|[-\w$.]+)'
 
@@ -41,8 +44,9 @@ def _without_vector_alignment(function: str) -> str:
 
 
 class Module:
-    def __init__(self, ir: str, is_packed: bool) -> None:
+    def __init__(self, ir: str, tokens: Tokens, is_packed: bool) -> None:
         """`is_packed`: a vector may lie in a packed struct."""
+        self._tokens = tokens
         split = ir.find("\n!llvm.")
         self.debug = DebugInfo(ir[split:])
         self._head, *chunks = ir[:split].split("\ndefine ")
@@ -56,6 +60,14 @@ class Module:
             )
             self.functions[symbol] = Definition(header, rest[: rest.index("\n}")])
         self.globals = {_symbol(line): line for line in self._head.split("\n") if line[:1] == "@"}
+
+    def token(self, node: str) -> int:
+        """The token at the place of a location, function or variable in the debug information."""
+        return self._source_map.token_from(self.debug.place(node))
+
+    @functools.cached_property
+    def _source_map(self) -> SourceMap:
+        return SourceMap(self._tokens, lambda _: "")
 
     def marks(self) -> list[Mark]:
         found = []

@@ -17,7 +17,7 @@ from __future__ import annotations
 from ..module import Module
 from ..rewrite import Shader
 from ..tokens import Tokens
-from . import bfloat
+from . import bfloat, standard
 from .components import guard_component_addresses
 from .conversions import check_conversions
 from .keywords import check_keywords
@@ -34,11 +34,13 @@ def check_tokens(tokens: Tokens, shader: Shader, verdict: Verdict) -> None:
     check_storage(tokens, shader, verdict)
     check_attributes(shader.attributes, verdict)
     guard_component_addresses(tokens)
+    bfloat.check_version(tokens, verdict)
     if bfloat.is_used(tokens):
         bfloat.hide_literals(tokens, shader.outline.declarations)
 
 
 def check_ir(module: Module, tokens: Tokens, shader: Shader, verdict: Verdict) -> None:
     check_conversions(module, tokens, shader.outline, verdict)
+    standard.check_comparisons(module, tokens, verdict)
     if bfloat.is_used(tokens):
-        bfloat.check_mixed_operands(module, tokens, verdict)
+        bfloat.check_mixed_operands(module, verdict)

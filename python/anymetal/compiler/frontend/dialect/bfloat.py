@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 
 from ..declarations import Declaration
-from ..locations import SourceMap
 from ..module import Module
 from ..tokens import Tokens
 from .verdict import Verdict
@@ -17,8 +16,8 @@ from .verdict import Verdict
 FLAGS = ["-Wimplicit-float-conversion", "-Wno-implicit-int-float-conversion"]
 REFUSAL = "Metal refuses an implicit conversion to 'bfloat'; write 'bfloat(...)'"
 
-_FLOAT_LITERAL = re.compile(r"(?!0[xX])[\d.]+(?:[eE][-+]?\d+)?[fF]")
-_MIXED = re.compile(r"%fptrunc\d* = fptrunc float %fpext\d* to (?:half|bfloat), !dbg (!\d+)")
+_FLOAT_LITERAL = re.compile(r"(?!0[xX])[\d.]+(?:[eE][-+]?\d+)?[fF]|INFINITY|HUGE_VALF")
+_MIXED = re.compile(r"%fptrunc\d* = fptrunc [a-z ]*%fpext\d* to (?:half|bfloat), !dbg (!\d+)")
 
 
 def is_used(tokens: Tokens) -> bool:
@@ -30,28 +29,41 @@ def is_conversion(warning: str) -> bool:
     return "computation result" not in warning and warning.endswith(("__bf16'", "__bf16')"))
 
 
+def check_version(tokens: Tokens, verdict: Verdict) -> None:
+    literals = {t for t in tokens.distinct if re.fullmatch(r"(?!0x)\.?\d.*bf", t, re.IGNORECASE)}
+    for i in tokens.find(literals):
+        verdict.require(310, i, "a bfloat literal", "use 'half' or 'float'")
+
+
 def hide_literals(tokens: Tokens, declarations: list[Declaration]) -> None:
     """`sum = 0.0f;` becomes `sum = unknown(0.0f);`, unless `sum` is plainly no bfloat."""
     text, output = tokens.text, tokens.output
-    bodies = [(d.end, tokens.after(d.end)) for d in declarations if text[d.end] == "{"]
-    for lead in {i for body in bodies for i in tokens.find({"=", "return", "?"}, body)}:
-        first = lead + 1 + (text[lead + 1] == "-")
-        if text[lead - 2] in ("float", "half") or text[lead - 1] in ("+", "-", "*", "/", ">"):
-            continue
+    leads = {
+        i
+        for i in tokens.find({"=", "return", "?"})
+        if text[i - 2] not in ("float", "half") and text[i - 1] not in ("+", "-", "*", "/", ">")
+    }
+    takers = {
+        text[d.parameters - 1]
+        for d in declarations
+        if d.parameters >= 0 and "bfloat" in text[d.parameters : d.qualifiers_end]
+    }
+    for call in tokens.find(takers):
+        if text[call + 1] == "(":
+            leads.update(start - 1 for start, _ in tokens.split(call + 2, tokens.partner[call + 1]))
+    for lead in leads:
+        first = last = lead + 1 + (text[lead + 1] == "-")
         if text[first] == "__builtin_inff":
-            last = first + 2
-        elif _FLOAT_LITERAL.fullmatch(output[first]):
-            last = first
-        else:
+            last += 2
+        elif not _FLOAT_LITERAL.fullmatch(output[first]):
             continue
-        if text[last + 1] in (";", ",", ":"):
+        if text[last + 1] in (";", ",", ":", ")"):
             output[first] = f"::__metal::__unknown({output[first]}"
             output[last] += ")"
 
 
-def check_mixed_operands(module: Module, tokens: Tokens, verdict: Verdict) -> None:
-    nodes = [node for _, body in module.functions.values() for node in _MIXED.findall(body)]
-    if nodes:
-        what = "to mix 'half' and 'bfloat'"
-        token = SourceMap(tokens, lambda _: "").token_from(module.debug.place(nodes[0]))
-        verdict.refuse(token, what, "cast one of them, or both to 'float'")
+def check_mixed_operands(module: Module, verdict: Verdict) -> None:
+    for _, body in module.functions.values():
+        for node in _MIXED.findall(body):
+            what = "to mix 'half' and 'bfloat'"
+            verdict.refuse(module.token(node), what, "cast one of them, or both to 'float'")

@@ -12,13 +12,11 @@ import functools
 import re
 
 from ..declarations import ADDRESS_SPACES, Outline
-from ..locations import SourceMap
 from ..module import SYMBOL, Module
 from ..spelling import SPACES
 from ..tokens import Tokens, is_name
 from .verdict import GENERIC_SPACE, Verdict
 
-_MOST_FINDINGS = 20
 _GENERIC = "generic"
 # Where a function takes a pointer, besides its parameters, which count from 0.
 _THIS, _RESULT = -1, -2
@@ -46,8 +44,8 @@ _STORE = re.compile(
 _RETURN = re.compile(rf"\n  ret ptr (?:addrspace\(\d\) )?({_VALUE}), !dbg (!\d+)")
 _ACCESS = re.compile(rf"(?:load|getelementptr|store) .*?, ptr ({_VALUE}),.*!dbg (!\d+)")
 _DERIVED = re.compile(
-    rf"({_VALUE}) = (load ptr|getelementptr .*?|call [^@\n]*ptr @_ZNH5metal\w+\(ptr)"
-    rf"[^%\n]*({_VALUE})"
+    rf"({_VALUE}) = (load ptr, |getelementptr .*?, |call [^@\n]*ptr @_ZNH\w+\()"
+    rf"ptr [^%@\n]*({_VALUE})"
 )
 _WRITES_THROUGH_REFERENCE = re.compile(r"_ZN5metal(?:4fast|7precise)?(?:4modf|5frexp|6sincos)")
 
@@ -55,7 +53,7 @@ _WRITES_THROUGH_REFERENCE = re.compile(r"_ZN5metal(?:4fast|7precise)?(?:4modf|5f
 def check_conversions(module: Module, tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
     checker = _Checker(module, tokens, outline, verdict)
     for symbol, (header, body) in module.functions.items():
-        if "!dbg" in header and len(verdict.findings) < _MOST_FINDINGS:
+        if "!dbg" in header:
             checker.check(symbol, body)
 
 
@@ -136,7 +134,7 @@ class _Checker:
         }
         values: set[str] = set()
         for result, operation, operand in _DERIVED.findall(body) if slots else ():
-            if operand in (slots if operation == "load ptr" else values):
+            if operand in (slots if operation == "load ptr, " else values):
                 values.add(result)
         return values
 
@@ -199,11 +197,7 @@ class _Checker:
             self._refuse(node, what, f"pass a copy, or overload the function for '{space}'")
 
     def _refuse(self, node: str, what: str, remedy: str) -> None:
-        self._verdict.refuse(self._source_map.token_from(self._debug.place(node)), what, remedy)
-
-    @functools.cached_property
-    def _source_map(self) -> SourceMap:
-        return SourceMap(self._tokens, lambda _: "")
+        self._verdict.refuse(self._module.token(node), what, remedy)
 
     def _signature(self, symbol: str) -> list[str]:
         return self._debug.signature(self._module.subprogram(symbol))
@@ -214,9 +208,8 @@ class _Checker:
 
     def _is_special(self, symbol: str) -> bool:
         """Whether it is a constructor or a destructor."""
-        node = self._debug.node(self._module.subprogram(symbol))
-        owner = self._debug.name(node.get("scope", "")).partition("<")[0]
-        return self._name(symbol).lstrip("~") == owner
+        owner, name = self._name(symbol)
+        return name.lstrip("~") == owner
 
     def _has_any_this(self, symbol: str) -> bool:
         """Whether `this` may lie in another space than clang thinks."""
@@ -227,19 +220,23 @@ class _Checker:
         first = _THIS if re.search(r" %(?:this|__self)[,)]", header) else 0
         return list(enumerate((a for a in arguments if " sret" not in a), first))
 
-    def _name(self, symbol: str) -> str:
-        name = self._debug.name(self._module.subprogram(symbol))
-        return name[:9] if re.match(r"operator\W", name) else name.partition("<")[0]
+    def _name(self, symbol: str) -> tuple[str, str]:
+        """A function's class or namespace, and its name, with no template arguments."""
+        subprogram = self._module.subprogram(symbol)
+        owner = self._debug.name(self._debug.node(subprogram).get("scope", ""))
+        name = self._debug.name(subprogram)
+        name = name[:9] if re.match(r"operator\W", name) else name.partition("<")[0]
+        return owner.partition("<")[0], name
 
     def _declared(self, symbol: str, position: int) -> set[str]:
-        return self._declarations.get((self._name(symbol), position), set())
+        return self._declarations.get((*self._name(symbol), position), set())
 
     @functools.cached_property
-    def _declarations(self) -> dict[tuple[str, int], set[str]]:
+    def _declarations(self) -> dict[tuple[str, str, int], set[str]]:
         """The spaces that functions of each name are declared with, at each position."""
         tokens, text = self._tokens, self._tokens.text
-        found: dict[tuple[str, int], set[str]] = {}
-        for start, _, opener, qualifiers_end, _ in self._outline.declarations:
+        found: dict[tuple[str, str, int], set[str]] = {}
+        for start, _, opener, qualifiers_end, owner in self._outline.declarations:
             if opener < 0:
                 continue
             close = tokens.partner[opener]
@@ -248,12 +245,14 @@ class _Checker:
             if "operator" in head:
                 sign = text[text.index("operator", start) + 1]
                 name = "operator" + (" " if is_name(sign) else sign[0])
+            scope = self._outline.scopes[start]
+            scope = owner.scope if owner and "friend" in head else scope
             spans = {_RESULT: (start, opener), _THIS: (close, qualifiers_end)}
             for position, span in (
                 spans | dict(enumerate(tokens.split(opener + 1, close)))
             ).items():
                 words = {text[i] for i in tokens.outermost(*span)}
-                spaces = found.setdefault((name, position), set())
+                spaces = found.setdefault((scope[-1] if scope else "", name, position), set())
                 spaces |= words & ADDRESS_SPACES
                 if words.isdisjoint(ADDRESS_SPACES) and (
                     position == _THIS or words & {"*", "&", "&&"}

@@ -6,7 +6,7 @@ import bisect
 import re
 
 from ..declarations import ADDRESS_SPACES, SPECIFIERS, Declaration, Outline
-from ..tokens import Tokens, is_name
+from ..tokens import Span, TokenError, Tokens, is_name
 from .verdict import Verdict
 
 _NO_HEAP = ("dynamic allocation", "use an array of a fixed size, or a buffer")
@@ -27,8 +27,9 @@ _ABSENT = {
 _FUNCTION_QUALIFIERS = frozenset(["kernel", "vertex", "fragment"])
 # Words that a type or an expression may follow.
 _LEADS_IN = SPECIFIERS | {"return", "else", "do", "case", "operator", "sizeof", "and", "or", "not"}
+_INTEGER_WORDS = ("signed", "unsigned", "int", "const")
 _BEFORE_COLON = frozenset(["default", "public", "private", "protected", "enum"])
-_NUMBER_TYPE = re.compile(
+NUMBER_TYPE = re.compile(
     r"(?:packed_)?(?:bool|u?char|u?short|u?int|u?long|half|bfloat|float)[234]?|u?int\d+_t|size_t"
 )
 
@@ -36,6 +37,8 @@ _NUMBER_TYPE = re.compile(
 def check_keywords(tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
     text = tokens.text
     for i in tokens.find(set(_ABSENT)):
+        if text[i : i + 2] == ["new", "("] and verdict.version >= 410:
+            raise TokenError(i, "placement 'new' is not supported yet; assign the value")
         verdict.refuse(i, *_ABSENT[text[i]])
     for i in tokens.find({"delete"}):
         if text[i - 1] != "=":
@@ -45,10 +48,10 @@ def check_keywords(tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
         if text[i - 1] in (";", "{", "}"):
             verdict.refuse(i, "inline assembly", "call the standard library's functions")
     for i in tokens.find({"long"}):
-        if text[i + 1] == "long":
+        if "long" in (text[i + 1], text[i + 2] if text[i + 1] in _INTEGER_WORDS else ""):
             verdict.refuse(i, "'long long'", "'long' has 64 bits")
     for i in tokens.find({"coherent"}):
-        if tokens.output[i] == " " and text[i - 1] != "(":
+        if tokens.output[i] == " " and text[i + 1] != ")":
             verdict.require(320, i, "'coherent'", "use atomics")
     for i in tokens.find({"printf"}):
         if text[i + 1] == "(" and text[i + 2].endswith('"'):
@@ -57,6 +60,11 @@ def check_keywords(tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
     _check_labels(tokens, outline.declarations, verdict)
     _check_later_syntax(tokens, outline.declarations, verdict)
     _check_operators(tokens, outline.declarations, verdict)
+    for start, end, opener, _, owner in outline.declarations:
+        if opener >= 0 and text[opener - 1] == "main" and not outline.scopes[start]:
+            verdict.refuse(opener - 1, "a function called 'main'", "choose another name")
+        elif owner and text[end - 2 : end] == ["[", "]"] and "static" not in text[start:end]:
+            verdict.refuse(end - 3, "an array member with no size", "give it one, if only 1")
 
     internals = _Internals(tokens)
     for i in tokens.find({"noexcept"}):
@@ -93,7 +101,7 @@ def _check_names(tokens: Tokens, verdict: Verdict) -> None:
     for i in tokens.find({"half", *_FUNCTION_QUALIFIERS, *ADDRESS_SPACES}):
         before, after = text[i - 1], text[i + 1]
         follows_type = is_name(before) and before not in _LEADS_IN
-        if before in (".", "->"):
+        if before == "." or (before == "->" and text[i - 2] not in (")", "mutable", *SPECIFIERS)):
             is_a_name = True
         elif after == "=":
             is_a_name = text[i + 2] not in ("default", "delete")
@@ -104,7 +112,7 @@ def _check_names(tokens: Tokens, verdict: Verdict) -> None:
             is_a_name = (follows_type or not qualifies) and tokens.output[i] != " "
             is_a_name &= not is_name(after) and before != "::"
         else:
-            is_a_name = bool(_NUMBER_TYPE.fullmatch(before)) and after in (";", "[")
+            is_a_name = bool(NUMBER_TYPE.fullmatch(before)) and after in (";", "[")
         if is_a_name:
             verdict.refuse(i, f"'{text[i]}' as a name", "it is a keyword, so choose another")
 
@@ -129,9 +137,11 @@ def _check_later_syntax(tokens: Tokens, declarations: list[Declaration], verdict
     for function in declarations:
         if function.parameters < 0:
             continue
-        for start, stop in tokens.split(
-            function.parameters + 1, tokens.partner[function.parameters]
-        ):
+        is_subscript = text[function.parameters - 3 : function.parameters] == ["operator", "[", "]"]
+        if is_subscript and len(_parameters(tokens, function)) != 1:
+            what = "an 'operator[]' without exactly one parameter, which is C++23"
+            verdict.refuse(function.parameters - 3, what, "use 'operator()'")
+        for start, stop in _parameters(tokens, function):
             if text[start] == "this" and is_name(text[start + 1]):
                 verdict.refuse(start, "a 'this' parameter, which is C++23", "qualify the function")
             elif "auto" in text[start:stop] and "=" not in text[start:stop]:
@@ -143,12 +153,22 @@ def _check_later_syntax(tokens: Tokens, declarations: list[Declaration], verdict
                 verdict.require(320, i, "lambdas", "write a struct with an 'operator()'")
 
 
+def _parameters(tokens: Tokens, function: Declaration) -> list[Span]:
+    return tokens.split(function.parameters + 1, tokens.partner[function.parameters])
+
+
 def starts_lambda(tokens: Tokens, i: int) -> bool:
     text = tokens.text
     before = text[i - 1]
     is_subscript = before in (")", "]", ">", "&", "*") or (is_name(before) and before != "return")
     is_attribute = "[" in (before, text[i + 1])
     return not (is_subscript or is_attribute) and text[tokens.after(i)] in ("(", "{", "<")
+
+
+def lambda_body(tokens: Tokens, introducer: int) -> Span:
+    outer = tokens.outermost(introducer, tokens.end)
+    brace = next((i for i in outer if tokens.text[i] in ("{", ";")), introducer)
+    return brace, tokens.after(brace)
 
 
 def _check_operators(tokens: Tokens, declarations: list[Declaration], verdict: Verdict) -> None:
@@ -164,6 +184,6 @@ def _check_operators(tokens: Tokens, declarations: list[Declaration], verdict: V
             next((word for word in text[slice(*span)] if word not in SPECIFIERS), "")
             for span in tokens.split(opener + 1, tokens.partner[opener])
         ]
-        if text[at - 1] != "::" and types and all(map(_NUMBER_TYPE.fullmatch, types)):
+        if text[at - 1] != "::" and types and all(map(NUMBER_TYPE.fullmatch, types)):
             what = "an operator whose operands are all scalars or vectors"
             verdict.refuse(at, what, "write a function, or wrap an operand in a struct")

@@ -6,9 +6,11 @@ declaration's head or parameters, before `)` or `>`, or in a statement that can 
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from ..declarations import ADDRESS_SPACES, OPERATOR_WORDS, SPECIFIERS, Outline, space_aliases
 from ..tokens import Tokens, is_name
-from .keywords import starts_lambda
+from .keywords import NUMBER_TYPE, starts_lambda
 from .verdict import GENERIC_SPACE, Verdict
 
 _DECLARATORS = frozenset(["*", "&", "&&"])
@@ -26,7 +28,11 @@ def check_pointers(tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
     for sign in tokens.find(_DECLARATORS):
         # In `float (*rows)[4]` the type ends before the parenthesis.
         is_grouped = text[sign - 1] == "(" and text[tokens.after(sign - 1)] == "["
+        if text[sign - 1] == "::":
+            continue  # a pointer to a member
         words = _specifiers(tokens, sign - is_grouped)
+        is_later = text[sign - 1] == "," and is_name(text[sign + 1])
+        words = _shared_specifiers(tokens, sign) if is_later else words
         if not words or text[words[0] - 1] in _DECLARATORS:
             continue
         names = {text[i] for i in words}
@@ -34,7 +40,11 @@ def check_pointers(tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
             continue
         if heads is None:
             heads = _in_heads(tokens, outline)
-        if sign - is_grouped in heads or _can_only_declare(tokens, words, sign, is_grouped):
+        if (
+            is_later
+            or sign - is_grouped in heads
+            or _can_only_declare(tokens, words, sign, is_grouped, outline.type_names)
+        ):
             _refuse(tokens, words, sign, verdict)
 
 
@@ -83,6 +93,26 @@ def _specifiers(tokens: Tokens, stop: int) -> list[int]:
     return words[::-1]
 
 
+def _shared_specifiers(tokens: Tokens, sign: int) -> list[int]:
+    """For the `*` of `float a, *b;`, the `float`. Nothing, unless the type is built in."""
+    text = tokens.text
+    start = _statement_start(tokens, sign)
+    end = start
+    while text[end] in SPECIFIERS or NUMBER_TYPE.fullmatch(text[end]):
+        end += 1
+    has_type = not SPECIFIERS.issuperset(text[start:end])
+    is_declaration = text[start - 1] not in ("(", "[") and (is_name(text[end]) or text[end] == "*")
+    return list(range(start, end)) if has_type and is_declaration else []
+
+
+def _statement_start(tokens: Tokens, i: int) -> int:
+    """The first token of the statement, or of the brackets, that hold token i."""
+    text = tokens.text
+    while i > 0 and text[i - 1] not in ("(", "[", ";", "{", "}"):
+        i = tokens.partner[i - 1] if text[i - 1] in (")", "]") else i - 1
+    return i
+
+
 def _before_angles(tokens: Tokens, close: int) -> int:
     """The name before the `<` that a `>` closes, or -1."""
     text = tokens.text
@@ -120,7 +150,9 @@ def _in_heads(tokens: Tokens, outline: Outline) -> set[int]:
     return found
 
 
-def _can_only_declare(tokens: Tokens, words: list[int], sign: int, is_grouped: bool) -> bool:
+def _can_only_declare(
+    tokens: Tokens, words: list[int], sign: int, is_grouped: bool, type_names: Collection[str]
+) -> bool:
     text = tokens.text
     before = words[0] - 1
     if text[before] in (".", "->"):
@@ -144,6 +176,11 @@ def _can_only_declare(tokens: Tokens, words: list[int], sign: int, is_grouped: b
     while text[after] == "[":
         after = tokens.after(after)
     if text[before] in (";", "{", "}") or (text[before] == ":" and text[after] == "="):
-        return text[after] in ("=", ";", "{") or (text[after] == "," and text[before] != "{")
+        if text[after] in ("=", "{"):
+            return True
+        # `a * b;` may be the condition of a `for`, or a statement that does nothing.
+        is_new = text.index(text[name]) == name
+        is_known = NUMBER_TYPE.fullmatch(text[words[-1]]) or text[words[-1]] in type_names
+        return text[after] in (";", ",") and bool(is_known or is_new)
     opens_condition = text[before] == "(" and text[before - 1] in ("for", "if", "while", "switch")
     return opens_condition and text[after] in ("=", ":")

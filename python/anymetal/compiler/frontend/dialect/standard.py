@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import re
 
+from ..module import SYMBOL, Module
+from ..tokens import Tokens
 from . import bfloat
-from .verdict import too_new
+from .verdict import Verdict, too_new
 
 _ERRORS = ["-Werror=zero-length-array"]
+_NEGATED_CALL = re.compile(rf"call zeroext i1 {SYMBOL}\(.*!dbg (!\d+)\n.* = xor ")
 _NEWER = re.compile(r"(.*?) (is|are) (?:incompatible with C\+\+ standards before|a) C\+\+(\w\w)\b")
 # Features that clang offers to no older standard, and what to write in their place.
 _REMEDIES = {
@@ -26,6 +29,9 @@ _REMEDIES = {
     "assignment of lambda": "write a struct with an 'operator()'",
     "using declaration naming a scoped enumerator": "qualify the enumerator",
     "definition of a variable of non-literal type": "leave out 'constexpr'",
+    "missing 'typename'": "write 'typename'",
+    "declaring overloaded": "leave out 'static'",
+    "static lambdas": "leave out 'static'",
     "'size_t' suffix": "write 'ul'",
 }
 # What Apple's compiler takes in silence, and what only our own rewrites write.
@@ -44,6 +50,8 @@ def judged(warning: str, version: int) -> tuple[str, str] | None:
     """The severity and the text of Apple's message for one of clang's warnings, if it has one."""
     if "loses floating-point precision" in warning:
         return ("error", bfloat.REFUSAL) if bfloat.is_conversion(warning) else None
+    if "literal<" in warning:  # a string, which we made a variable
+        return None
     newer = _NEWER.match(warning)
     if newer is None:
         return "warning", warning
@@ -57,3 +65,17 @@ def judged(warning: str, version: int) -> tuple[str, str] | None:
     if year == "17":
         return "error", too_new(feature, 400, version, remedy)
     return "error", f"Metal refuses {feature}, which is C++{year}; {remedy}"
+
+
+def check_comparisons(module: Module, tokens: Tokens, verdict: Verdict) -> None:
+    """clang gives no warning where C++20 makes `a != b` out of an `operator==`."""
+    if not any(tokens.text[i + 1] == "==" for i in tokens.find({"operator"})):
+        return
+    for _, body in module.functions.values():
+        for callee, node in _NEGATED_CALL.findall(body):
+            is_own = callee in module.functions and "!dbg" in module.functions[callee].header
+            if is_own and module.debug.name(module.subprogram(callee)).startswith("operator=="):
+                token = module.token(node)
+                if tokens.text[token] == "!=":
+                    what = "to derive '!=' from '==', as C++20 does"
+                    verdict.refuse(token, what, "define 'operator!=' too")

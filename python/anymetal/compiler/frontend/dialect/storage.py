@@ -6,6 +6,7 @@ from ..declarations import Declaration, declared_name, space_aliases
 from ..entries import Function, Variable
 from ..rewrite import Shader
 from ..tokens import Tokens
+from .keywords import lambda_body, starts_lambda
 from .verdict import Verdict
 
 _NO_VARIABLES = frozenset(
@@ -24,15 +25,19 @@ def check_storage(tokens: Tokens, shader: Shader, verdict: Verdict) -> None:
             _check_lasting_variable(tokens, declaration, name, aliases, verdict)
 
     kernels = {mark.body for mark in shader.marks if isinstance(mark, Function)}
-    statics = _local_statics(tokens, declarations)
-    for i in statics:
+    lambdas = [
+        lambda_body(tokens, i)
+        for i in tokens.find({"["})
+        if shader.locals and starts_lambda(tokens, i)
+    ]
+    for i in _local_statics(tokens, declarations):
         remedy = "leave out 'static', or move the variable to program scope as a 'constant'"
         verdict.refuse(i, "a static variable in a function", remedy)
     for name, space, body in shader.locals:
         if space == "constant":
             remedy = "write 'constexpr' or 'const' in its place, or move it to program scope"
             verdict.refuse(name, f"'constant' on the local variable '{text[name]}'", remedy)
-        elif body not in kernels:
+        elif body not in kernels or any(start < name < end for start, end in lambdas):
             what = f"the threadgroup variable '{text[name]}' outside a kernel"
             verdict.refuse(name, what, "declare it in the kernel, and pass a pointer to it")
 
