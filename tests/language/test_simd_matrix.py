@@ -80,7 +80,8 @@ def test_thread_elements_have_apples_layout(device):
       out[2 * lane] = m.thread_elements()[0];
       out[2 * lane + 1] = m.thread_elements()[1];
       reinterpret_cast<thread float2&>(m.thread_elements()) = float2(2 * lane, 2 * lane + 1);
-      simdgroup_store(m * simdgroup_float8x8(1), out + 64);
+      m *= simdgroup_half8x8(2);
+      simdgroup_store(m * simdgroup_float8x8(0.5f), out + 64);
     """
     got = run(device, body, np.zeros((2, 64), np.float32), source, T="float", R="float")
     lane = np.arange(32)[:, None]

@@ -60,7 +60,7 @@ vec<T, 3> cross(vec<T, 3> x, vec<T, 3> y) {
 template <typename... A, typename T = __fn::floating_vector<typename __fn::common<A...>::type>>
   requires(sizeof...(A) == 2 && __metal::shape<T>::count == 3)
 T cross(A... arguments) {
-  return cross(__fn::as_common<T>(arguments)...);
+  return cross(T(arguments)...);
 }
 #endif
 
@@ -68,7 +68,8 @@ T cross(A... arguments) {
 template <typename A, typename B, __fn::nothing... Never,
           typename T = __fn::floating_vector<typename __fn::common<A, B>::type>>
 T refract(A incident, B normal, float eta, Never...) {
-  const __fn::alike<float, T> i(__fn::as_common<T>(incident)), n(__fn::as_common<T>(normal));
+  using V = __fn::alike<float, T>;
+  const V i = V(T(incident)), n = V(T(normal));
   const float cosine = __fn::inner(n, i);
   const float k = 1 - eta * eta * (1 - cosine * cosine);
   return k < 0 ? T(0) : T(eta * i - (eta * cosine + __builtin_elementwise_sqrt(k)) * n);

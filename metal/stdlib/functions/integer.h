@@ -119,7 +119,7 @@ __METAL_IF_STRICT(__METAL_EACH_INTEGER(__METAL_EXTRACT, extract_bits));
 template <typename A, __fn::nothing... Never,
           typename T = __fn::integer<typename __fn::common<A>::type>>
 T extract_bits(A value, uint offset, uint bits, Never...) {
-  const T x = __fn::as_common<T>(value);
+  const T x = T(value);
   if constexpr (__metal::shape<T>::is_vector) {
     auto& [... a] = x;
     return T(__fn::field(a, offset, bits)...);
@@ -136,7 +136,7 @@ __METAL_IF_STRICT(__METAL_EACH_INTEGER(__METAL_INSERT, insert_bits));
 template <typename A, typename B, __fn::nothing... Never,
           typename T = __fn::integer<typename __fn::common<A, B>::type>>
 T insert_bits(A base, B insert, uint offset, uint bits, Never...) {
-  const T x = __fn::as_common<T>(base), y = __fn::as_common<T>(insert);
+  const T x = T(base), y = T(insert);
   if constexpr (__metal::shape<T>::is_vector) {
     __METAL_UNPACK_2;
     return T(__fn::with_field(a, b, offset, bits)...);

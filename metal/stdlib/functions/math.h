@@ -130,7 +130,7 @@ __METAL_FLOATS(exponent, ilogb, 1, __metal::air::ilogb(x));
   template <typename A, __fn::nothing... Never,                            \
             typename T = __fn::family<typename __fn::common<A>::type>>     \
   T ldexp(A value, __fn::alike<int, T> y, Never...) {                      \
-    const T x = __fn::as_common<T>(value);                                 \
+    const T x = T(value);                                                  \
     if constexpr (__metal::shape<T>::is_vector) {                          \
       __METAL_UNPACK_2;                                                    \
       return T(ldexp(a, b)...);                                            \
@@ -164,7 +164,7 @@ __METAL_FAST_AND_PRECISE(ldexp, __METAL_LDEXP(single); __METAL_LDEXP_OF_SCALAR);
   template <typename A, typename V, typename = __fn::floating_vector<V>, __fn::nothing... Never> \
     requires(!__metal::shape<A>::is_vector && __fn::fits<A, V>)                                  \
   auto name(A x, V& y, Never...) -> decltype(name(V(), y)) {                                     \
-    return name(__fn::as_common<V>(x), y);                                                       \
+    return name(V(x), y);                                                                        \
   }
 #define __METAL_TWO_RESULTS(name, Second, ...)                        \
   __METAL_EACH_FLOAT(__METAL_TWO_SCALARS, name, Second, __VA_ARGS__); \

@@ -109,15 +109,6 @@ template <typename... A>
 struct common<A...> : first_vector<A...> {};
 #endif
 
-template <typename T, typename A>
-T as_common(A argument) {
-  if constexpr (__is_convertible(A, T)) {
-    return argument;
-  } else {
-    return T(scalar_of<T>(argument));
-  }
-}
-
 // Whether T is a scalar, or a vector of up to four, of one of these types.
 template <typename T, typename... Scalars>
 concept made_of = (exactly<typename shape<T>::scalar, Scalars> || ...) &&
@@ -243,7 +234,7 @@ namespace __fn = __metal::functions;
   template <typename... A, typename T = __fn::family<typename __fn::common<A...>::type>> \
     requires(sizeof...(A) == arity)                                                      \
   auto name(A... arguments) {                                                            \
-    return name(__fn::as_common<T>(arguments)...);                                       \
+    return name(T(arguments)...);                                                        \
   }
 
 // Layers 2 and 3.

@@ -44,16 +44,15 @@ __METAL_IF_USED(any, __METAL_FOLD)(any, |);
 #if __METAL_STRICT && __uses_select
 #define __METAL_SELECT_SCALAR(T, name) \
   inline T name(T no, T yes, bool condition) { return condition ? yes : no; }
-#define __METAL_SELECT_VECTORS(family)                                                      \
-  template <typename T, int N, typename = __fn::family<vec<T, N>>>                          \
-  vec<T, N> select(vec<T, N> x, vec<T, N> y, vec<bool, N> z) {                              \
-    __METAL_UNPACK_3;                                                                       \
-    return vec<T, N>((c ? b : a)...);                                                       \
-  }                                                                                         \
-  template <typename... A, typename T = __fn::family<typename __fn::selected<A...>::type>>  \
-  T select(A... arguments) {                                                                \
-    return select(__fn::as_common<T>(arguments...[0]), __fn::as_common<T>(arguments...[1]), \
-                  __fn::as_common<__fn::alike<bool, T>>(arguments...[2]));                  \
+#define __METAL_SELECT_VECTORS(family)                                                            \
+  template <typename T, int N, typename = __fn::family<vec<T, N>>>                                \
+  vec<T, N> select(vec<T, N> x, vec<T, N> y, vec<bool, N> z) {                                    \
+    __METAL_UNPACK_3;                                                                             \
+    return vec<T, N>((c ? b : a)...);                                                             \
+  }                                                                                               \
+  template <typename... A, typename T = __fn::family<typename __fn::selected<A...>::type>>        \
+  T select(A... arguments) {                                                                      \
+    return select(T(arguments...[0]), T(arguments...[1]), __fn::alike<bool, T>(arguments...[2])); \
   }
 __METAL_SELECT_SCALAR(bool, select);
 __METAL_SELECT_SCALAR(bfloat, select);

@@ -15,6 +15,11 @@ using metal::nullptr_t;
   using ::name;                                \
   }
 
+// clang needs initializer_list in namespace std, which Metal does not have.
+#if __uses_std && __uses_initializer_list
+#define std __metal_renamed_std
+#endif
+
 // The library itself needs these types at every version, so it is the shader's words that change.
 // It may then declare a bfloat of its own, as shaders for Metal 3.0 do.
 #if !__METAL_SINCE(310)

@@ -116,6 +116,17 @@ struct is_constructible : bool_constant<is_constructible_v<T, A...>> {};
 #endif
 #endif
 
+#if __METAL_STRICT && (__uses_is_metal_buffer || __uses_is_metal_buffer_v)
+template <typename T, typename Pointee = __remove_pointer(__remove_reference_t(T)),
+          typename Bare = typename __metal::without_space<Pointee>::type>
+constexpr bool __binds_buffer = !__is_same(T, Pointee) && (__is_same(Pointee, device Bare) ||
+                                                           __is_same(Pointee, constant Bare));
+__METAL_PROPERTY(is_metal_buffer, __binds_buffer<T>)
+#endif
+#if __METAL_STRICT && (__uses_is_metal_buffer_pointee || __uses_is_metal_buffer_pointee_v)
+__METAL_PROPERTY(is_metal_buffer_pointee, __is_object(T) || __is_void(T))
+#endif
+
 #if __METAL_STRICT && __METAL_SINCE(320) && (__uses_remove_coherent || __uses_remove_coherent_t)
 __METAL_TRANSFORM(remove_coherent, T)
 #endif

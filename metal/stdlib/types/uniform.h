@@ -1,7 +1,7 @@
 // <metal_uniform>. The back ends find uniform values by themselves, so the promise adds nothing.
 #pragma once
 
-#if __uses_uniform || __uses_make_uniform
+#if __uses_uniform || __uses_make_uniform || __uses_remove_uniform || __uses_remove_uniform_t
 
 namespace metal {
 
@@ -14,6 +14,15 @@ template <typename T>
 constexpr T make_uniform(T value) {
   return value;
 }
+
+#if __METAL_STRICT
+template <typename T>
+struct remove_uniform {
+  using value_type = T;
+};
+template <typename T>
+using remove_uniform_t = T;
+#endif
 
 }  // namespace metal
 

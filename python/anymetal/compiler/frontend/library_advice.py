@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
+from ..versions import VERSIONS
 from .prelude import RESERVED_TYPE
 
 # The first language version that has each name.
-FIRST_VERSIONS = {
+_FIRST_VERSIONS = {
     300: "atomic_float mem_object_data",
     310: r"(?:simd_)?(?:packed_)?bfloat[234]? simdgroup_bfloat8x8 BFLT_\w+ M_\w+_BF MAXBFLOAT"
     r" HUGE_VALBF nextafter nullptr_t MTLResourceID"
@@ -115,6 +116,7 @@ _OTHERS = {
     rf"invalid operands to binary expression .*'{_MATRIX}'":
         "Metal's matrix operators convert nothing: use a scalar of the element type, such as "
         "'2.0f', an unpacked vector, or a matrix of the right size",
+    r"no viable overloaded '\*='": "For two matrices Metal has none; write 'a = a * b'",
     rf"no viable conversion from '[^']*\b(?:int|half|float)\b[^']*'.* to '{_MATRIX}'":
         "Metal converts no scalar to a matrix; write the constructor, as in 'float4x4(1.0f)'",
     r"(?:range expression of type|no member named '(?:begin|end|fill)' in) '[^']*\barray<":
@@ -157,20 +159,23 @@ def _is_one_of(name: str, patterns: str) -> bool:
     return re.fullmatch("|".join(patterns.split()), name) is not None
 
 
-def _spelled(version: int) -> str:
-    return f"{version // 100}.{version // 10 % 10}"
+def _too_new(version: int, first: int) -> str:
+    names = {number: name for name, number in VERSIONS.items()}
+    return (
+        f"Metal {names[version]} does not have it; set the language version to "
+        f"{names[first]} or later"
+    )
 
 
 def _for_missing_name(name: str, scope: str | None, version: int) -> str | None:
-    for first, names in FIRST_VERSIONS.items():
+    for first, names in _FIRST_VERSIONS.items():
         if version < first and _is_one_of(name, names):
-            return (
-                f"Metal {_spelled(version)} does not have it; set the language version to "
-                f"{_spelled(first)} or later"
-            )
+            return _too_new(version, first)
     if scope == "std":
         return "Metal has no C++ library; its own is in namespace 'metal'"
     if scope in ("fast", "precise"):
+        if name == "select":
+            return _too_new(version, 320)
         return f"Metal has no such variant; write '{name}' without '{scope}::'"
     if scope in (None, "metal"):
         for pattern, advice in _MISSING.items():

@@ -26,11 +26,16 @@ SCALARS = {
 SPACES = {"1": "device", "3": "threadgroup", "4": "constant"}
 
 _UNSUPPORTED = {
-    "textures and samplers": r"(?:texture|depth)(?:[123]d|cube|_buffer)\w*|sampler|imageblock\w*",
-    "ray tracing": r"raytracing|\w*acceleration_structure|intersect(?:or|ion_\w+)|ray_data",
-    "Metal 4 tensors": r"tensor|cooperative_tensor|tensor_\w+|mpp|dextents|MetalPerformancePrim\S+",
-    "render stages": r"mesh|mesh_grid_properties|patch_control_point|dfd[xy]|discard_fragment",
-    "function tables": r"visible_function_table",
+    "textures and samplers": r"(?:texture|depth)(?:[123]d|cube|_buffer)\w*|sampler|\w*imageblock\w*"
+    r"|is_null_texture|sparse_color|gradient(?:[23]d|cube)|is_\w+_texture_\w+",
+    "ray tracing": r"raytracing|\w*acceleration_structure|intersect(?:or|ion_\w+)|ray_data"
+    r"|MTL\w*(?:AccelerationStructure|Motion|Intersection)\w+",
+    "Metal 4 tensors": r"tensor|cooperative_tensor|tensor_\w+|mpp|dextents|MetalPerformancePrim\S+"
+    r"|(?:is|has)_\w*tensor\w*|(?:is_)?execution_d?(?:thread|simdgroup)\w*",
+    "render stages": r"mesh|mesh_grid_properties|patch_control_point|dfd[xy]|discard_fragment"
+    r"|fwidth|get_num_samples|get_sample_position|interpolant|vertex_value|rasterization_rate_\w+",
+    "function tables": r"\w*visible_function_table|\w*function_handle",
+    "a separate type for uniform values": r"is_uniform(?:_v)?",
     "indirect command buffers": r"command_buffer|(?:compute|render)_(?:command|pipeline_state)",
 }
 
