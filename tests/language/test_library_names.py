@@ -1,5 +1,7 @@
 """The library has the names that Apple's has at each language version, and says why it refuses."""
 
+# ruff: noqa: E501
+
 import numpy as np
 import pytest
 
