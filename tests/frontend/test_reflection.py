@@ -79,6 +79,7 @@ def test_types_have_the_sizes_and_alignments_of_the_specification(front_end):
 def test_a_struct_lists_its_fields_with_their_offsets(front_end):
     library = front_end("""
         enum class Mode : ushort { a };
+        #pragma METAL internals : enable
         struct Base { char tag; };
         typedef struct { half d; uchar q[2][3]; } Block;
         template <typename T> struct Params : Base {

@@ -154,6 +154,35 @@ def test_a_kernel_template_takes_a_struct_of_inputs(device):
         assert out.tolist() == [1, 2, 3]
 
 
+def test_a_class_template_of_buffers_is_taken_apart_and_not_constructed(device):
+    library = anymetal.compile_shader(
+        """
+        template <typename T> struct View {
+          device T* data;
+          constant uint& step;
+          View(constant uint& s, device T* d) : data(d + 100), step(s) {}
+          device T& at(uint i) { return data[i * step]; }
+        };
+        template <typename T> struct Both { View<T> out; View<const T> in; };
+        template <typename T> kernel void k(Both<T> p, uint i [[thread_position_in_grid]]) {
+          p.out.at(i) = p.in.at(i) + 1;
+        }
+        template [[host_name("ints")]] kernel void k<int>(Both<int>, uint);""",
+        device=device,
+    )
+    out = np.zeros(3, np.int32)
+    library.ints(out, 1, np.arange(6, dtype=np.int32), 2)
+    assert out.tolist() == [1, 3, 5]
+
+
+def test_a_shader_may_bring_its_own_printf(device):
+    source = """template <typename... T> inline int printf(constant char*, T...) { return 7; }
+        kernel void k(device int* out) { *out = printf("%d", 1); }"""
+    out = np.zeros(1, np.int32)
+    anymetal.compile_shader(source, device=device).k(out)
+    assert out[0] == 7
+
+
 def test_target_conditionals_describe_a_mac():
     # Not on Metal, where a library made from source may lack this header.
     source = """#include <TargetConditionals.h>

@@ -53,6 +53,14 @@ class Instantiation(NamedTuple):
     host_name: str | None
 
 
+class _Members(NamedTuple):
+    """What a struct of buffers and inputs is taken apart into."""
+
+    arguments: list[Argument]
+    parameters: list[str]  # their declarations
+    layout: str  # a plain struct that is laid out as it is
+
+
 class Entries:
     def __init__(self, tokens: Tokens, attributes: Attributes, outline: Outline) -> None:
         declarations = outline.declarations
@@ -247,31 +255,34 @@ class Entries:
         """A struct passed by value stands for its members, each a parameter with its attribute."""
         tokens = self._tokens
         whole = self._argument(span)
-        members = self._members(whole, f"__{whole.variable or span[0]}", 0)
-        if not members:
+        spelled = tokens.spelling(span[0], whole.name if whole.name >= 0 else span[1])
+        found = self._members(whole, spelled, f"__{whole.variable or span[0]}", 0)
+        if found is None:
             return [whole]
-        values = ", ".join(member.variable for member in members)
         if body is not None and whole.name >= 0:
-            tokens.output[body] += f" {tokens.spelling(*span)} = {{{values}}};"
-        declared = (
-            f"{tokens.spelling(m.span[0], m.name)} {m.variable}"
-            f" {tokens.spelling(m.name + 1, m.span[1])}"
-            for m in members
-        )
+            # By way of a struct with the same layout, since no constructor may run.
+            values = ", ".join(member.variable for member in found.arguments)
+            copy = f"__copy_of_{whole.variable}"
+            tokens.output[body] += (
+                f" {found.layout} {copy} = {{{values}}};"
+                f" auto& {whole.variable} = *({spelled}*)&{copy};"
+            )
         tokens.erase(*span)
-        tokens.output[span[0]] = ", ".join(declared)
-        return members
+        tokens.output[span[0]] = ", ".join(found.parameters)
+        return found.arguments
 
-    def _members(self, whole: Argument, prefix: str, depth: int) -> list[Argument]:
-        """Empty unless `whole` is such a struct."""
+    def _members(self, whole: Argument, spelled: str, prefix: str, depth: int) -> _Members | None:
+        """None unless `whole`, whose type is `spelled`, is such a struct."""
+        tokens = self._tokens
         type_end = whole.name if whole.name >= 0 else whole.span[1]
-        found = self._classes.get(self._tokens.text[type_end - 1])
-        if found is None or whole.attributes or depth > len(self._classes):
-            return []
-        members = []
-        for field in found.members:
+        words = [tokens.text[i] for i in tokens.outermost(whole.span[0], type_end)]
+        owner = self._classes.get(next((word for word in reversed(words) if word != "<"), ""))
+        if owner is None or whole.attributes or depth > len(self._classes):
+            return None
+        arguments, parameters, fields = [], [], ""
+        for field in owner.members:
             member = self._argument((field.start, field.end))
-            words = self._tokens.text[field.start : field.end]
+            words = tokens.text[field.start : field.end]
             if (
                 field.parameters >= 0
                 or member.name < 0
@@ -279,11 +290,18 @@ class Entries:
             ):
                 continue
             variable = f"{prefix}_{member.variable}"
-            nested = self._members(member, variable, depth + 1)
-            if not (nested or member.attributes or "*" in words or "&" in words):
-                return []
-            members += nested or [member._replace(variable=variable)]
-        return members
+            member_type = f"decltype(::__metal::plain<{spelled}>::{member.variable})"
+            if nested := self._members(member, member_type, variable, depth + 1):
+                arguments += nested.arguments
+                parameters += nested.parameters
+                fields += f"{nested.layout} {variable}; "
+            elif member.attributes or "*" in words or "&" in words:
+                arguments.append(member._replace(variable=variable))
+                parameters.append(f"{member_type} {variable}")
+                fields += f"{member_type} {member.variable}; "
+            else:
+                return None
+        return _Members(arguments, parameters, f"struct {{ {fields}}}") if arguments else None
 
     def _refuse_unsupported(self, arguments: list[Argument]) -> None:
         for argument in arguments:

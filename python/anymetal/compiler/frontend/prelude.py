@@ -30,10 +30,11 @@ RESERVED_TYPE = (
 
 
 def build(tokens: Tokens, own_names: set[str], options: Options) -> str:
-    """`own_names` are the types that the shader declares."""
+    """`own_names` are the types that the shader declares, and `printf` if it has its own."""
     is_stored = options.get("stored", False)
     names = {name for name in tokens.distinct if name.isidentifier() and name.isascii()}
-    used = names - (own_names if is_stored else own_names & _ADDED_LATE)
+    yielded = own_names - {"printf"} if is_stored else own_names & {*_ADDED_LATE, "printf"}
+    used = names - yielded
     for name in names:
         rest = name.lstrip("_").partition("_")[2]
         if rest:

@@ -20,7 +20,14 @@ class Shader(NamedTuple):
     outline: Outline
     attributes: Attributes
     locals: list[Local]  # those in the threadgroup and constant spaces
-    own_names: set[str]  # types that the shader declares, and the standard library must not
+    own_names: set[str]  # what the shader declares, and the standard library must not
+
+
+def _declares_printf(tokens: Tokens, outline: Outline) -> bool:
+    return "printf" in tokens.distinct and any(
+        d.owner is None and d.parameters >= 0 and tokens.text[d.parameters - 1] == "printf"
+        for d in outline.declarations
+    )
 
 
 def rewrite(tokens: Tokens) -> Shader:
@@ -39,4 +46,6 @@ def rewrite(tokens: Tokens) -> Shader:
     for i in tokens.find({name for name, in_metal in outline.type_names.items() if not in_metal}):
         if tokens.text[i - 1] == "::":
             own_names.discard(tokens.text[i])
+    if _declares_printf(tokens, outline):
+        own_names.add("printf")
     return Shader(entries.marks, outline, attributes, local_variables, own_names)

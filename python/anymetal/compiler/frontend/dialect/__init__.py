@@ -20,7 +20,7 @@ from ..tokens import Tokens
 from . import bfloat, standard
 from .components import guard_component_addresses
 from .conversions import check_conversions
-from .keywords import check_keywords
+from .keywords import check_keywords, remark_on_printf
 from .pointers import check_pointers
 from .signatures import check_attributes
 from .storage import check_storage
@@ -33,6 +33,8 @@ def check_tokens(tokens: Tokens, shader: Shader, verdict: Verdict) -> None:
     check_pointers(tokens, shader.outline, verdict)
     check_storage(tokens, shader, verdict)
     check_attributes(shader.attributes, verdict)
+    if "printf" not in shader.own_names:
+        remark_on_printf(tokens, verdict)
     guard_component_addresses(tokens)
     bfloat.check_version(tokens, verdict)
     if bfloat.is_used(tokens):

@@ -72,6 +72,11 @@ _ADVICE = [
         "give it at least one, or use a pointer",
     ),
     (
+        r"constexpr \w+ never produces a constant expression",
+        "'constexpr' on a function that can give no constant",
+        "write 'inline' in its place",
+    ),
+    (
         r"variable length arrays? ",
         "an array whose size is no constant expression",
         "use 'constexpr', a macro or a template argument",

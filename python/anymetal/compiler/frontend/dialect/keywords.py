@@ -53,9 +53,6 @@ def check_keywords(tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
     for i in tokens.find({"coherent"}):
         if tokens.output[i] == " " and text[i + 1] != ")":
             verdict.require(320, i, "'coherent'", "use atomics")
-    for i in tokens.find({"printf"}):
-        if text[i + 1] == "(" and text[i + 2].endswith('"'):
-            verdict.remark(i, "'printf' is anymetal's own: Apple's compiler alone refuses it")
     _check_names(tokens, verdict)
     _check_labels(tokens, outline.declarations, verdict)
     _check_later_syntax(tokens, outline.declarations, verdict)
@@ -74,6 +71,12 @@ def check_keywords(tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
         colon, brace = found.bases
         if colon < brace and colon not in internals:
             verdict.refuse(colon + 1, "derived classes", "make the base a member")
+
+
+def remark_on_printf(tokens: Tokens, verdict: Verdict) -> None:
+    for i in tokens.find({"printf"}):
+        if tokens.text[i + 1] == "(" and tokens.text[i - 1] not in (".", "->"):
+            verdict.remark(i, "'printf' is anymetal's own: Apple's compiler alone refuses it")
 
 
 class _Internals:

@@ -13,7 +13,7 @@ from ..tokens import Tokens
 from . import bfloat
 from .verdict import Verdict, too_new
 
-_ERRORS = ["-Werror=zero-length-array"]
+_ERRORS = ["-Werror=zero-length-array", "-Winvalid-constexpr"]
 _NEGATED_CALL = re.compile(rf"call zeroext i1 {SYMBOL}\(.*!dbg (!\d+)\n.* = xor ")
 _NEWER = re.compile(r"(.*?) (is|are) (?:incompatible with C\+\+ standards before|a) C\+\+(\w\w)\b")
 # Features that clang offers to no older standard, and what to write in their place.
