@@ -138,7 +138,7 @@ def test_a_replay_needs_none_of_the_shaders_files(device, path, replay, tmp_path
             #include "{folder}/absolute.h"
             constant short2 pair [[function_constant(4)]];
             kernel void k(device int* x, threadgroup int* tile [[threadgroup(2)]]) {{
-              tile[3] = NEAR + far() + ABSOLUTE + GIVEN(2) + pair.y + __METAL_FAST_MATH__;
+              tile[3] = NEAR + far() + ABSOLUTE + GIVEN(2) + pair.y + __FAST_MATH__;
               *x = tile[3] + __METAL_VERSION__ * 10000;
             }}""",
         "near.h": "#define NEAR 1000",

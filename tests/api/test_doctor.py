@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,12 +14,18 @@ from anymetal._doctor.privacy import Censor
 
 # Python runs this as each check's process starts.
 SABOTAGE = """
-import os, signal, sys, time
+import os, signal, sys
 if "maths" in sys.argv:
     print("last words", flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
-if "atomics" in sys.argv:
-    time.sleep(3600)
+"""
+HANG = """
+import os, time
+pipe = open({pipe!r}, "w")
+if os.fork() == 0:
+    os.setpgid(0, 0)
+    print("started", file=pipe, flush=True)
+time.sleep(600)
 """
 
 
@@ -78,11 +85,15 @@ def test_a_crash_is_one_failure_among_the_results(unhurried, monkeypatch):
     assert re.search(r"ended with signal 9 .*\n +last words\n +ok +barriers", printed)
 
 
-def test_a_hang_is_ended(monkeypatch):
-    monkeypatch.setattr(isolation, "_SCRIPT", SABOTAGE)
-    monkeypatch.setattr(isolation, "_SECONDS", 1)
-    with isolation.Supervisor(float("inf")) as supervisor:
-        assert supervisor.run("atomics") == ("FAILED", "no answer in 1 s")
+def test_a_hang_is_ended_with_all_that_it_started(monkeypatch, tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    monkeypatch.setattr(isolation, "_SCRIPT", HANG.format(pipe=str(pipe)))
+    monkeypatch.setattr(isolation, "_SECONDS", 5)
+    with ThreadPoolExecutor() as pool, isolation.Supervisor(float("inf")) as supervisor:
+        outcome = pool.submit(supervisor.run, "anything")
+        assert pipe.read_text() == "started\n"  # which ends only once both processes have
+        assert outcome.result() == ("FAILED", "no answer in 5 s")
 
 
 def test_a_wrong_result_is_named(monkeypatch):

@@ -46,12 +46,13 @@ int main(int argc, char** argv) {
   }
 }
 """
+FAST = "#ifdef __FAST_MATH__\n#define FAST 1\n#else\n#define FAST 0\n#endif\n"
 SHADERS = {
     "main.c": MAIN,
     "a.metal": '#include "near.h"\nkernel void a(device int* x) { *x = NEAR + GIVEN; }',
     "near.h": "#include <far.h>\n#define NEAR (FAR + 10)",
     "more headers/far.h": "#define FAR 100",
-    "sub/a.metal": "kernel void b(device int* x) { *x = __METAL_FAST_MATH__; }",
+    "sub/a.metal": FAST + "kernel void b(device int* x) { *x = FAST; }",
     "unused.h": "",
 }
 ADD = """
@@ -101,7 +102,7 @@ def test_definitions_and_paths_stay_text(shop, generator):
     anymetal_add_metallib(shaders SOURCES "it's é & (x).metal" TARGETS @BASELINE@
       DEFINES [[TEXT="{text}"]] "TWICE(x)=(x * 2)" FAST_MATH OFF)
     """
-    shader = "kernel void k(device int* x) { *x = TWICE(sizeof TEXT) + __METAL_FAST_MATH__; }"
+    shader = FAST + "kernel void k(device int* x) { *x = TWICE(sizeof TEXT) + FAST; }"
     files = {"it's é & (x).metal": shader, "main.c": MAIN, "app/CMakeLists.txt": APP}
     files["app/main.c"] = MAIN
     shop.write({**files, "CMakeLists.txt": START + add + "add_subdirectory(app)"})

@@ -169,7 +169,7 @@ def test_the_stand_in_knows_neither_printf_nor_our_headers(on_mac):
 @pytest.mark.parametrize("machine", ["apple-15", "mac2-14"])
 def test_maths_is_precise_unless_asked_otherwise(check, machine):
     script = """
-        source = "#if __METAL_FAST_MATH__\\n#define VALUE 1\\n#else\\n#define VALUE 0\\n#endif"
+        source = "#ifdef __FAST_MATH__\\n#define VALUE 1\\n#else\\n#define VALUE 0\\n#endif"
         assert (stored(source), stored(source, fast_math=True)) == (0, 1)
     """
     check(script, machine=machine)

@@ -226,7 +226,8 @@ def test_empty_arrays_and_an_empty_grid_do_nothing(run, arrays):
 
 
 def test_the_header_may_end_in_a_comment_and_math_mode_reaches_the_compiler(run):
-    header = "int mode() { return __METAL_FAST_MATH__; }  // no line break follows"
+    header = "#ifdef __FAST_MATH__\n#define FAST 1\n#else\n#define FAST 0\n#endif\n"
+    header += "int mode() { return FAST; }  // no line break follows"
     for mode, expected in (("safe", 0), ("fast", 1)):
         options = {"header": header, "compile_options": {"math_mode": mode}}
         assert run("out[i] = mode();", (1,), "int32", definition=options)[0] == expected

@@ -44,9 +44,23 @@ def _outcome(status: int, printed: bytes) -> Outcome:
     return _failure(f"its process ended with {ending}", before if found else printed)
 
 
+def _processes() -> list[int]:
+    try:
+        if sys.platform == "linux":
+            names = os.listdir("/proc")
+        else:
+            names = subprocess.check_output(["/bin/ps", "-Ao", "pid="], text=True, timeout=1).split()
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return [int(name) for name in names if name.isdigit()]
+
+
 def _kill(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
+    """With the rest of the session that it leads: its compiler is in a process group of its own."""
+    for number in (process.pid, *_processes()):
+        with contextlib.suppress(OSError):
+            if os.getsid(number) == process.pid:
+                os.kill(number, signal.SIGKILL)
 
 
 class Supervisor:
