@@ -49,7 +49,7 @@ ifneq ($(shell uname -s),Darwin)
 	$(ACTIONLINT) .github/workflows/*.yml
 	$(STAND_IN)
 	$(PYTEST) tests/metal
-	$(ON_STAND_IN) METAL_STAND_IN=apple-15 $(PYTEST) $(SUITE) --device=metal
+	$(ON_STAND_IN) METAL_STAND_IN=apple-27 $(PYTEST) $(SUITE) --device=metal
 	$(ON_STAND_IN) METAL_STAND_IN=mac2-14 $(PYTEST) $(SUITE) --device=metal
 else ifeq ($(filter test,$(MAKECMDGOALS)),)
 	$(PYTEST) $(SUITE) --device=metal

@@ -1,4 +1,4 @@
-"""Skips the tests that need more than this Mac's GPU has. On Apple silicon it skips nothing.
+"""Skips the tests that need more than this Mac's GPU has, or name a Metal that its macOS lacks.
 
 A hosted runner's GPU is a paravirtual Apple5, or has no family at all. It may run a kernel that it
 cannot support and get it wrong, so what a test needs is worked out before its kernel is made.
@@ -37,8 +37,9 @@ NEEDS = {
 REFUSALS = {
     "partial threadgroups": "this GPU runs only whole threadgroups",
     "tier 2 argument buffers": "needs a GPU with tier 2 argument buffers",
-    MATRICES: "note: this GPU lacks",
+    MATRICES: "note: this GPU lacks .*",
 }
+TOO_NEW = r"Metal [\d.]+ needs macOS \d+, and this is macOS \d+, which has Metal [\d.]+"
 
 
 @functools.cache
@@ -79,8 +80,8 @@ def _within_the_gpus_family(request, monkeypatch):
 def pytest_runtest_makereport(item):
     report = yield
     if report.failed and _is_on_metal(item):
-        for feature, refusal in REFUSALS.items():
-            if feature in lacking() and refusal in report.longreprtext:
-                report.outcome = "skipped"
-                report.longrepr = (str(item.path), item.location[1], f"Skipped: {refusal} ...")
+        refusals = [REFUSALS[feature] for feature in lacking() if feature in REFUSALS]
+        if refusal := re.search("|".join([*refusals, TOO_NEW]), report.longreprtext):
+            report.outcome = "skipped"
+            report.longrepr = (str(item.path), item.location[1], f"Skipped: {refusal[0]}")
     return report

@@ -104,7 +104,9 @@ def test_without_a_safe_cache_a_temporary_file_serves(load, cache, tmp_path, tro
     else:
         cache.touch()
     path = load(**variables)
-    assert path.parent.resolve() == (Path("/tmp") if trouble == "no TMPDIR" else temporary).resolve()
+    assert (
+        path.parent.resolve() == (Path("/tmp") if trouble == "no TMPDIR" else temporary).resolve()
+    )
     assert not list(temporary.glob("anymetal-*"))
 
 

@@ -35,7 +35,7 @@ def run(device, parameters, body, *arrays, threads=THREADS, **options):
 @pytest.mark.parametrize("space", ["device", "threadgroup"])
 @pytest.mark.parametrize("kind", ["int", "uint", "float"])
 def test_no_update_is_lost(device, kind, space):
-    version = "4.1" if (kind, space) == ("float", "threadgroup") else "3.2"
+    version = "4.1" if (kind, space) == ("float", "threadgroup") else None
     if device == "metal" and version == "4.1":
         pytest.skip("needs macOS 27")
     random = np.random.default_rng(0)
@@ -139,5 +139,6 @@ def test_a_fence_shows_the_last_threadgroup_what_the_others_wrote(device):
       uint sum = 0;
       for (uint g = 0; g < {groups}; ++g) sum += atomic_load_explicit(parts + g, relaxed);
       atomic_store_explicit(state + 1, sum, relaxed);"""
-    run(device, "device atomic_uint* state, device atomic_uint* parts", body, state, parts)
+    parameters = "device atomic_uint* state, device atomic_uint* parts"
+    run(device, parameters, body, state, parts, language_version="3.2")
     assert state.tolist() == [groups, groups * (groups + 1) // 2]

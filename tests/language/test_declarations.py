@@ -82,7 +82,6 @@ CASES = Cases(
         "a method's call of itself in last place is a loop": ("int steps = 0; Timer().count_down(steps, 5 * one); put(steps);", [5]),
         "recursion that cannot repeat": ("put(magnitude(-one), magnitude(one));", [12, 2]),
         "a constant vector sizes an array": ("threadgroup union { float f[TILE.y]; int i; } u; put(sizeof(u));", [12]),
-        "lambdas": ("auto scaled = [&](int i) { return c[i].x * 2; }; put(scaled(one));", [10]),
     },
 )  # fmt: skip
 
@@ -90,6 +89,16 @@ CASES = Cases(
 @pytest.mark.parametrize("case", list(CASES))
 def test_declarations_follow_the_specification(device, case):
     CASES.check(case, device)
+
+
+def test_a_lambda_captures_a_pointer_with_its_address_space(device):
+    source = """kernel void k(device float* out, constant float4* c) {
+        auto scaled = [&](int i) { return c[i].x * 2; };
+        *out = scaled(c[0].x); }"""
+    out = np.zeros(1, np.float32)
+    library = anymetal.compile_shader(source, device=device, language_version="3.2")
+    library.k(out, np.arange(1, 9, dtype=np.float32))
+    assert out[0] == 10
 
 
 def test_function_constants_and_what_derives_from_them_are_specialised(device):

@@ -18,16 +18,18 @@ def pytest_configure(config):
 TESTS = """
 import anymetal, numpy as np, pytest
 pytestmark = pytest.mark.parametrize("device", ["metal"])
-def run(statement, size=32):
+def run(statement, size=32, **options):
     anymetal.compile_shader('''#include <metal_stdlib>
         using namespace metal;
-        kernel void k(device float* x, uint i [[thread_position_in_grid]]) { %s; }''' % statement
+        kernel void k(device float* x, uint i [[thread_position_in_grid]]) { %s; }''' % statement,
+        **options,
     ).k(np.zeros(size, np.float32), group_size=32)
 def test_plain(device): run("x[i] = 1")
 def test_ragged(device): run("x[i] = 1", 40)
 def test_shuffle(device): run("x[i] = simd_shuffle_xor(x[i], ushort(1))")
 def test_brief(device): run("x[i] = float(bfloat(x[i]))")
 def test_matrix(device): run("simdgroup_float8x8 a; simdgroup_load(a, x); simdgroup_store(a, x)")
+def test_newer(device): run("x[i] = 1", language_version="3.2")
 def test_wrong(device): run("x[i] = nothing")
 """
 
@@ -48,7 +50,7 @@ def outcomes(launch, tmp_path):
     ("machine", "skipped"),
     [
         ("apple-15", ""),
-        ("mac2-15", "matrix"),
+        ("mac2-14", "matrix newer"),
         ("virtual-15", "shuffle brief matrix"),
         ("old-15", "ragged shuffle brief matrix"),
     ],

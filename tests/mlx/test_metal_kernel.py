@@ -244,11 +244,11 @@ def test_a_signature_is_compiled_once_even_if_its_kernel_is_made_again(run, monk
 
     sources = []
 
-    def compile_shader(source, **options):
+    def compile_quietly(source, **options):
         sources.append(source)
-        return anymetal.compile_shader(source, **options)
+        return anymetal._library.compile_quietly(source, **options)
 
-    monkeypatch.setattr(program, "compile_shader", compile_shader)
+    monkeypatch.setattr(program, "compile_quietly", compile_quietly)
     for size, by in ((8, 1), (100, 2), (7, 3), (9, 4), (2, 5)):
         x = np.ones(size, np.float32)
         assert_array_equal(run("out[i] = x[i] * by;", x.shape, x.dtype, x=x, by=by), x * by)

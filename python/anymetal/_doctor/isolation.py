@@ -49,7 +49,9 @@ def _processes() -> list[int]:
         if sys.platform == "linux":
             names = os.listdir("/proc")
         else:
-            names = subprocess.check_output(["/bin/ps", "-Ao", "pid="], text=True, timeout=1).split()
+            names = subprocess.check_output(
+                ["/bin/ps", "-Ao", "pid="], text=True, timeout=1
+            ).split()
     except (OSError, subprocess.SubprocessError):
         return []
     return [int(name) for name in names if name.isdigit()]
