@@ -1,0 +1,1 @@
+"""Apple's verdicts on small shaders, given to our front end and to `xcrun metal`."""
