@@ -184,6 +184,21 @@ def test_a_class_template_of_buffers_is_taken_apart_and_not_constructed(device):
     assert out.tolist() == [1, 3, 5]
 
 
+def test_from_metal_3_2_a_threadgroup_variable_may_stand_at_program_scope():
+    source = """threadgroup int words[2];
+        int other(uint t) { return words[1 - t]; }
+        kernel void k(device int* x, uint t [[thread_index_in_threadgroup]]) {
+          words[t] = x[t];
+          metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
+          x[t] = other(t);
+        }"""
+    x = np.int32([1, 2])
+    anymetal.compile_shader(source).k(x)
+    assert x.tolist() == [2, 1]
+    with pytest.raises(anymetal.CompileError, match=r"program scope at language version 3\.1"):
+        anymetal.compile_shader(source, language_version="3.1")
+
+
 def test_a_shader_may_bring_its_own_printf(device):
     source = """template <typename... T> inline int printf(constant char*, T...) { return 7; }
         kernel void k(device int* out) { *out = printf("%d", 1); }"""

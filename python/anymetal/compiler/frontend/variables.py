@@ -18,7 +18,7 @@ _STORAGE = {"threadgroup": "static __attribute__((loader_uninitialized)) ", "con
 class Local(NamedTuple):
     name: int
     space: str
-    body: int  # the `{` of its function
+    body: int  # the `{` of its function, or -1 at program scope
 
 
 def rewrite_variables(tokens: Tokens, declarations: list[Declaration]) -> list[Local]:
@@ -37,6 +37,12 @@ def rewrite_variables(tokens: Tokens, declarations: list[Declaration]) -> list[L
         for start in sorted(starts - {-1}):
             variables = _rewrite_statement(tokens, start, body[1], spaces)
             found += [Local(name, space, brace) for name, space in variables]
+    shared = {name: space for name, space in spaces.items() if space == "threadgroup"}
+    for start, end, parameters, _, owner in declarations:
+        words = text[start:end] if parameters < 0 and owner is None else []
+        if not shared.keys().isdisjoint(words) and {"=", "{", "template"}.isdisjoint(words):
+            variables = _rewrite_statement(tokens, start, end + 1, shared)
+            found += [Local(name, space, -1) for name, space in variables]
     return found
 
 

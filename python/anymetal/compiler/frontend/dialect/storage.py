@@ -18,10 +18,12 @@ def check_storage(tokens: Tokens, shader: Shader, verdict: Verdict) -> None:
     text = tokens.text
     declarations = shader.outline.declarations
     aliases = space_aliases(tokens)
-    set_from_outside = {mark.name for mark in shader.marks if isinstance(mark, Variable)}
+    # Function constants, inputs, and threadgroup variables.
+    exempt = {mark.name for mark in shader.marks if isinstance(mark, Variable)}
+    exempt |= {local.name for local in shader.locals}
     for declaration in declarations:
         name = _variable(tokens, declaration)
-        if name >= 0 and name not in set_from_outside:
+        if name >= 0 and name not in exempt:
             _check_lasting_variable(tokens, declaration, name, aliases, verdict)
 
     kernels = {mark.body for mark in shader.marks if isinstance(mark, Function)}
@@ -37,6 +39,9 @@ def check_storage(tokens: Tokens, shader: Shader, verdict: Verdict) -> None:
         if space == "constant":
             remedy = "write 'constexpr' or 'const' in its place, or move it to program scope"
             verdict.refuse(name, f"'constant' on the local variable '{text[name]}'", remedy)
+        elif body < 0:
+            what = "a threadgroup variable at program scope"
+            verdict.require(320, name, what, "declare it in the kernel")
         elif body not in kernels or any(start < name < end for start, end in lambdas):
             what = f"the threadgroup variable '{text[name]}' outside a kernel"
             verdict.refuse(name, what, "declare it in the kernel, and pass a pointer to it")
@@ -72,10 +77,6 @@ def _check_lasting_variable(
     is_pointer = "*" in words
     own = words[len(words) - words[::-1].index("*") :] if is_pointer else words
     if "constant" in own:
-        return
-    if "threadgroup" in own:
-        what = f"the threadgroup variable '{text[name]}' outside a kernel"
-        verdict.refuse(name, what, "declare it in the kernel, and pass a pointer to it")
         return
     kind = "program-scope variable" if declaration.owner is None else "static member"
     remedy = "write 'constant' after its '*'" if is_pointer else "write 'constant' before its type"
