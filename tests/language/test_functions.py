@@ -5,6 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
+import anymetal
+
 from .elementwise import DTYPES, Expressions, assert_identical
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -269,3 +271,21 @@ def test_unpacking_spreads_levels_over_the_unit_range(device, kind):
     srgb[:, :3] = np.where(colour <= 0.04045, colour / 12.92, ((colour + 0.055) / 1.055) ** 2.4)
     expected[f"unpack_unorm4x8_srgb_to_{kind}(word)"] = srgb
     assert_close(Expressions(device, f"{kind}4", expected)(word=word), expected, kind)
+
+
+def test_precise_lengths_neither_overflow_nor_underflow(device):
+    source = """using namespace metal;
+        kernel void k(device float4* out, const device float3* v,
+                      uint i [[thread_position_in_grid]]) {
+          out[i] = float4(precise::length(v[i]), precise::distance(v[i], float3(0)),
+                          precise::normalize(v[i]).xz);
+        }"""
+    vectors = np.outer(10.0 ** np.arange(-36, 38), [3, -4, 12, 0]).astype(np.float32)
+    out, exact = np.zeros_like(vectors), vectors.astype(np.float64)
+    lengths = np.linalg.norm(exact, axis=1)
+    expected = np.stack([lengths, lengths, exact[:, 0] / lengths, exact[:, 2] / lengths], axis=1)
+    for fast_math in (False, True):
+        anymetal.compile_shader(source, device=device, fast_math=fast_math).k(
+            out, vectors, threads=74
+        )
+        np.testing.assert_allclose(out, expected, rtol=1e-6)

@@ -9,9 +9,35 @@ float inner(vec<float, N> x, vec<float, N> y) {
   return (... + (a * b));
 }
 
+// A vector and the sum of its squares. If precise, the vector is first multiplied by a power of two
+// where that sum would overflow or lose its bits. No half vector is that large or that small.
 template <int N>
-float norm(vec<float, N> x) {
-  return __builtin_elementwise_sqrt(inner(x, x));
+struct scaled {
+  vec<float, N> vector;
+  float squares, unscale;
+};
+template <bool Precise, typename T, int N>
+scaled<N> in_range(vec<float, N> x) {
+#pragma clang fp reassociate(off)
+  const float squares = inner(x, x);
+  if constexpr (Precise && __is_same(T, float)) {
+    if (__builtin_expect(squares < 0x1p-100f || squares > FLT_MAX, false)) {
+      auto& [... c] = x;
+      ((c *= squares < 1 ? 0x1p100f : 0x1p-66f), ...);
+      return {x, inner(x, x), squares < 1 ? 0x1p-100f : 0x1p66f};
+    }
+  }
+  return {x, squares, 1};
+}
+
+template <int N>
+float norm(scaled<N> x) {
+  return __builtin_elementwise_sqrt(x.squares) * x.unscale;
+}
+
+template <int N>
+vec<float, N> direction(scaled<N> x) {
+  return x.vector * (1 / __builtin_elementwise_sqrt(x.squares));
 }
 
 template <typename T, int N>
@@ -40,15 +66,25 @@ using one_number = T;
 #define __METAL_NORM_FUNCTION(name, ...) \
   __METAL_IF_USED(name, __METAL_GEOMETRY_WITH_VARIANTS)(name, __VA_ARGS__)
 
+#define __METAL_SCALED(...) __fn::in_range<__is_precise, T>(__VA_ARGS__)
+
 namespace metal {
 
-__METAL_NORM_FUNCTION(distance, one_number, 2, __fn::norm(V(x) - V(y)));
+constexpr bool __is_precise = !__METAL_FAST_MATH__;
+namespace fast {
+constexpr bool __is_precise = false;
+}
+namespace precise {
+constexpr bool __is_precise = true;
+}
+
+__METAL_NORM_FUNCTION(distance, one_number, 2, __fn::norm(__METAL_SCALED(V(x) - V(y))));
 __METAL_GEOMETRIC(distance_squared, one_number, 2, __fn::inner(V(x) - V(y), V(x) - V(y)));
 __METAL_GEOMETRIC(dot, one_number, 2, __fn::inner(V(x), V(y)));
 __METAL_GEOMETRIC(faceforward, whole_vector, 3, __fn::inner(V(z), V(y)) < 0 ? x : -x);
-__METAL_NORM_FUNCTION(length, one_number, 1, __fn::norm(V(x)));
+__METAL_NORM_FUNCTION(length, one_number, 1, __fn::norm(__METAL_SCALED(V(x))));
 __METAL_GEOMETRIC(length_squared, one_number, 1, __fn::inner(V(x), V(x)));
-__METAL_NORM_FUNCTION(normalize, whole_vector, 1, V(x) * (1 / __fn::norm(V(x))));
+__METAL_NORM_FUNCTION(normalize, whole_vector, 1, __fn::direction(__METAL_SCALED(V(x))));
 __METAL_GEOMETRIC(reflect, whole_vector, 2, V(x) - 2 * __fn::inner(V(x), V(y)) * V(y));
 
 #if __uses_cross

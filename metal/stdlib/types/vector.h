@@ -12,24 +12,34 @@ using vec = vector<T, char[N], false>;
 
 // The front end defines __METAL_SWIZZLES_N as a list of these: one for each swizzle that the shader
 // names and that needs N components. A swizzle that repeats a component cannot be assigned to,
-// nor can one of a temporary, since `auto&` does not bind to that.
-#define __METAL_ALIAS(name, c)                                  \
-  constexpr T __get_##name(this const auto& self) { return c; } \
-  constexpr T __put_##name(this auto& self, T value) {          \
-    c = value;                                                  \
-    return value;                                               \
-  }                                                             \
+// nor can one of a temporary, since `auto&` does not bind to that. Its value is a copy, and const so
+// that no write to it is lost.
+#ifdef __METAL_LENIENT__
+#define __METAL_COPY
+#else
+#define __METAL_COPY const
+#endif
+template <typename T>
+concept changeable = !__is_const(T);
+#define __METAL_ALIAS(name, c)                                     \
+  constexpr T __get_##name(this const auto& self) { return c; }    \
+  constexpr T __put_##name(this changeable auto& self, T value) {  \
+    c = value;                                                     \
+    return value;                                                  \
+  }                                                                \
   __declspec(property(get = __get_##name, put = __put_##name)) T name;
-#define __METAL_GETTER(name, N, ...) \
-  constexpr vec<T, N> __get_##name(this const auto& self) { return vec<T, N>(__VA_ARGS__); }
+#define __METAL_GETTER(name, N, ...)                                     \
+  constexpr __METAL_COPY vec<T, N> __get_##name(this const auto& self) { \
+    return vec<T, N>(__VA_ARGS__);                                       \
+  }
 #define __METAL_REPEATING_SWIZZLE(name, N, ...) \
   __METAL_GETTER(name, N, __VA_ARGS__) __declspec(property(get = __get_##name)) vec<T, N> name;
-#define __METAL_SWIZZLE(name, N, ...)                                  \
-  __METAL_GETTER(name, N, __VA_ARGS__)                                 \
-  constexpr vec<T, N> __put_##name(this auto& self, vec<T, N> value) { \
-    __scatter(value, __VA_ARGS__);                                     \
-    return value;                                                      \
-  }                                                                    \
+#define __METAL_SWIZZLE(name, N, ...)                                             \
+  __METAL_GETTER(name, N, __VA_ARGS__)                                            \
+  constexpr vec<T, N> __put_##name(this changeable auto& self, vec<T, N> value) { \
+    __scatter(value, __VA_ARGS__);                                                \
+    return value;                                                                 \
+  }                                                                               \
   __declspec(property(get = __get_##name, put = __put_##name)) vec<T, N> name;
 
 template <typename V, typename... T>
