@@ -15,7 +15,7 @@ namespace anymetal::core {
 namespace {
 
 // A record is a word, `bytes << 8 | kind`, and then items. Its kind is set when it is complete.
-enum RecordKind : uint8_t { kIncomplete, kPrintf, kOsLog, kAssertion };
+enum RecordKind : uint8_t { kIncomplete, kPrintf, kOsLog, kAssertion, kTrap };
 
 constexpr size_t kWord = sizeof(uint32_t);
 
@@ -109,13 +109,16 @@ void printMessages(Words messages, Printer& printer) {
   }
 }
 
-// The items are the file, the line, the condition and the thread's position.
+// The items are the file, the line and the condition, or a trap's text; then the thread's position.
 std::string describeFailure(Words record, uint32_t failures) {
   const uint64_t head = record.number();
-  if ((head & 255) != kAssertion) return "an assertion failed";
+  const bool isTrap = (head & 255) == kTrap;
+  if ((head & 255) != kAssertion && !isTrap) return "an assertion failed";
   const std::vector<LogItem> items = readItems(Words(record.take((head >> 8) - kWord)));
-  return concat(formatMessage("%s:%u: assertion `%s` failed in thread (%u, %u, %u)", items, 0),
-                failures > 1 ? concat(", one of ", failures, " that an assertion stopped") : "");
+  const std::string what = isTrap ? "%s" : "%s:%u: assertion `%s` failed";
+  const char* stopped = isTrap ? " that were stopped" : " that an assertion stopped";
+  return concat(formatMessage(what + " in thread (%u, %u, %u)", items, 0),
+                failures > 1 ? concat(", one of ", failures, stopped) : "");
 }
 
 }  // namespace

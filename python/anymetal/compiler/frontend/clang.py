@@ -20,7 +20,7 @@ _COMPILE = f"""
     -emit-llvm -O1 -disable-llvm-passes -disable-llvm-verifier -disable-lifetime-markers
     -mconstructor-aliases
     -fconvergent-functions -fwrapv -relaxed-aliasing -fno-strict-float-cast-overflow
-    -fno-threadsafe-statics -fno-finite-loops -fno-strict-return -no-enable-noundef-analysis
+    -fno-threadsafe-statics -fno-finite-loops -no-enable-noundef-analysis
     -debug-info-kind=standalone -dwarf-version=4 -fdebug-compilation-dir=.
     -fno-diagnostics-use-presumed-location -fdiagnostics-print-source-range-info
     -fno-elide-type
@@ -34,7 +34,7 @@ _COMPILE = f"""
 
 # Only under Darwin's rules does `__attribute__((packed))` pack members that are classes.
 _DARWIN_TRIPLE = "nvptx64-apple-darwin"
-_FOR_STORED_SOURCE = ["-D__METAL_LENIENT__=1", "-Wno-c++11-narrowing"]
+_FOR_STORED_SOURCE = ["-D__METAL_LENIENT__=1", "-Wno-c++11-narrowing", "-fno-strict-return"]
 _FAST_MATH_MACROS = ["-D__FAST_MATH__=1", "-D__METAL_MATH_FP32_FUNCTIONS_FAST__=1"]
 _FAST_MATH = ["-ffp-contract=fast", "-mreassociate", "-freciprocal-math", "-fno-signed-zeros"]
 

@@ -10,7 +10,7 @@ from ..ir.values import FALSE, TRUE, Const, Function, Instr, Value, constant
 
 _HINTS = (
     *("assume", "lifetime", "invariant", "experimental.noalias", "sideeffect", "var.annotation"),
-    *("trap", "debugtrap", "prefetch", "donothing"),
+    *("prefetch", "donothing"),
 )
 _IDENTITIES = ("expect", "ssa.copy", "ptr.annotation", "canonicalize", "arithmetic.fence")
 _ELEMENTWISE = {

@@ -19,6 +19,7 @@ from .link import Linker
 from .log import connect_log
 from .loop_exits import keep_exit_paths_in_loops
 from .optimise import LITTLE, MUCH, USUAL, Unrolling, has_private_arrays, optimise
+from .traps import mark_traps, report_traps
 from .wrapper import wrap
 
 _MOST_FOR_A_CPU = 8000  # instructions, each of which becomes several that are 32 lanes wide
@@ -68,6 +69,7 @@ def link_kernel(
     initialisers = linker.require_initialisers()
     module = linker.module
     for function in module.functions.values():
+        mark_traps(function)
         if not reflection.get("optimised"):
             keep_exit_paths_in_loops(function)
         define_arithmetic(function)
@@ -80,6 +82,7 @@ def simplify(module: Module, unrolling: Unrolling = USUAL) -> Module:
     """Leave one function, whose loops each have one entry."""
     module = optimise(module, unrolling)
     flat = module.functions[entry.NAME]
+    report_traps(flat)
     if connect_log(flat) | constants.make_derived_ones_private(module) | make_reducible(flat):
         module = optimise(module, unrolling)
     return module

@@ -85,7 +85,7 @@ def _problem(module: Module, instr: Instr) -> str:
     if not instr.name:
         return "calls through a function pointer, which is not supported"
     if instr.name in module.functions:
-        return f"calls '{_readable(instr.name)}' recursively, which Metal does not allow"
+        return f"calls '{_readable(instr.name)}' recursively, which is not supported yet"
     return f"calls '{_readable(instr.name)}', which is declared but not defined"
 
 

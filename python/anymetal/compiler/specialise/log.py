@@ -11,7 +11,7 @@ from ..ir.builder import Builder
 from ..ir.types import VOID
 from ..ir.values import Argument, Block, Const, Function, Instr, Value
 
-_CHANNEL, _POSITION, _END = CALLS = tuple(
+CHANNEL, POSITION, END = CALLS = tuple(
     f"anymetal.log.{name}" for name in ("channel", "position", "end")
 )
 
@@ -25,12 +25,12 @@ def connect_log(kernel: Function) -> bool:
     def rule(builder: Builder, instr: Instr) -> Value | None:
         if not instr.calls(CALLS):
             return None
-        if instr.calls(_END):
+        if instr.calls(END):
             builder.emit("ret", VOID)
             builder.start(Block())  # for what follows, which nothing reaches
             return instr
         slot = entry.LOG
-        if instr.calls(_POSITION):
+        if instr.calls(POSITION):
             (axis,) = instr.args
             assert isinstance(axis, Const)
             slot = entry.Slot("thread_position_in_grid", axis.bits, entry.LOG.position)
