@@ -104,13 +104,40 @@ def test_a_fused_norm_with_a_header_agrees_with_mlx(load):
     assert_close([load("kernels").pre_norm(x, norm, dtype=mx.float32)], [norm(x)], mx.float32)
 
 
-@pytest.mark.parametrize("name", ["kl_div_loss", "js_div_loss"])
-def test_the_sanitizer_finds_the_barrier_that_the_losses_lack(load, monkeypatch, name):
-    monkeypatch.setenv("ANYMETAL_SANITIZE", "1")
+@pytest.fixture
+def losses(load):
     stand_in = types.ModuleType("stand_in")  # for two modules that would need transformers
     stand_in.can_run_metal = mx.metal.is_available
     stand_in.__path__ = [str(packages.mlx_lm() / "tuner")]
     sys.modules["mlx_lm.utils"] = sys.modules["mlx_lm.tuner"] = stand_in
+    return load("tuner.losses")
+
+
+def kl_divergence(q, p):
+    log_q, log_p = (x - mx.logsumexp(x, axis=-1, keepdims=True) for x in (q, p))
+    return (mx.exp(log_p) * (log_p - log_q)).sum(axis=-1)
+
+
+def js_divergence(q, p):
+    mean = mx.log((mx.softmax(q, axis=-1) + mx.softmax(p, axis=-1)) / 2)
+    return (kl_divergence(mean, p) + kl_divergence(mean, q)) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"), [("kl_div_loss", kl_divergence), ("js_div_loss", js_divergence)]
+)
+def test_the_losses_and_their_gradients_agree_with_mlx_despite_their_race(losses, name, plain):
+    q, p = normal(3, 4096), normal(3, 4096)
+    got, expected = (
+        mx.value_and_grad(lambda x, loss=loss: 1000 * loss(x, p).sum())(q)
+        for loss in (getattr(losses, name), plain)
+    )
+    assert_close(got, expected, mx.float32)
+
+
+@pytest.mark.parametrize("name", ["kl_div_loss", "js_div_loss"])
+def test_the_sanitizer_finds_the_barrier_that_the_losses_lack(losses, monkeypatch, name):
+    monkeypatch.setenv("ANYMETAL_SANITIZE", "1")
     with pytest.raises(anymetal.SanitizerError) as caught:
-        getattr(load("tuner.losses"), name)(normal(1, 4096), normal(1, 4096))
+        getattr(losses, name)(normal(1, 4096), normal(1, 4096))
     assert {(each.kind, each.variable) for each in caught.value.findings} == {("race", "shared")}

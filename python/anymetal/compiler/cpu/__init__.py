@@ -5,6 +5,7 @@ The passes, in order. All but the last three work on the program of one thread.
     copies, spaces, scalarise,   leave scalars, plain accesses and a few intrinsics
       pairs, intrinsics,
       narrow_floats
+    interleaving                 has a SIMD group give way where others must run beside it
     reach                        finds the writes that need a check, and against what
     driver, inputs, private      give each thread its position and its memory
     loops, divergence,           find what is the same in all lanes, and make more of it so
@@ -36,6 +37,7 @@ from .driver import Driver
 from .forms import Access, Forms
 from .inductions import split_inductions
 from .inputs import bind_inputs
+from .interleaving import interleave
 from .lanes import Lanes
 from .linearise import Lineariser
 from .narrow_floats import widen_narrow_floats
@@ -89,6 +91,7 @@ def vectorise(
     expand_intrinsics(kernel, native=("llvm.prefetch",))
     widen_narrow_floats(kernel, target)
     edit.remove_dead_code(kernel)
+    interleave(kernel)
 
     driver = Driver(target, layout)
     if checking is not Checking.NEVER:

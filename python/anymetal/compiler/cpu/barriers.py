@@ -27,16 +27,22 @@ def suspend_at_barriers(driver: Driver, frame_bytes: int) -> int:
     function = driver.function
     edit.remove_dead_code(function, driver.body_start)
     following: dict[Block, Block] = {}
+    yields: set[Block] = set()
     for block in function.blocks[driver.body_start :]:
         last = block
         while (cut := _first_barrier(last)) is not None:
             after = Block()
+            if last.instrs[cut].calls(effects.YIELD):
+                yields.add(last)
             last.instrs, after.instrs = last.instrs[:cut], last.instrs[cut + 1 :]
             function.blocks.append(after)
             following[last], last = after, after
     if not following:
         return frame_bytes
-    return _Frame(driver, following, frame_bytes).save_what_crosses()
+    frame_bytes = _Frame(driver, following, frame_bytes).save_what_crosses()
+    for before, after in following.items():
+        driver.add_stop(before, after, waits=before not in yields)
+    return frame_bytes
 
 
 def _first_barrier(block: Block) -> int | None:
@@ -108,8 +114,6 @@ class _Frame:
             instr.args[position] = value
         for block in self.blocks:
             self._rebuild(block, before_user)
-        for before, after in self.following.items():
-            self.driver.add_stop(before, after)
         return self.size
 
     def _accumulators(

@@ -5,13 +5,15 @@ for each threadgroup:
     for each SIMD group:
       go on where this SIMD group stopped
   while any SIMD group stopped at a barrier
+
+A SIMD group may also yield. While any has, those at a barrier stay there.
 """
 
 from __future__ import annotations
 
 from ..ir import types
 from ..ir.builder import Builder
-from ..ir.types import I32, I64, PTR, VOID, round_up
+from ..ir.types import I1, I32, I64, PTR, VOID, round_up
 from ..ir.values import FALSE, TRUE, Argument, Block, Const, Function, Instr, Value, zero
 from ..records import LaneLayout
 from . import abi
@@ -71,6 +73,7 @@ class Driver:
 
         self.body_start = 0  # its position in the function's blocks
         self._stops: list[tuple[Block, Block]] = []
+        self._barrier_count = 0  # they come first among the stops
         self.last_block = head
 
     def _field(self, record: Value, offset: int, type_: types.Type = I32) -> Value:
@@ -108,9 +111,10 @@ class Driver:
     def end_body(self) -> None:
         self.last_block = self.builder.block
 
-    def add_stop(self, before: Block, after: Block) -> None:
+    def add_stop(self, before: Block, after: Block, waits: bool) -> None:
         """Let the other SIMD groups run between two blocks. `before` has no terminator."""
-        self._stops.append((before, after))
+        self._stops.insert(self._barrier_count if waits else len(self._stops), (before, after))
+        self._barrier_count += waits
 
     def finish(self, frame_bytes: int) -> int:
         """Close the loops, and return the size of the scratch memory."""
@@ -119,6 +123,10 @@ class Driver:
         builder.block = self._head
         body = self.function.blocks[self.body_start]
         ends = [(self.last_block, _FINISHED)]
+        has_yields = len(self._stops) > self._barrier_count
+        still_waiting: Value = self._waiting
+        # Whether any SIMD group yielded in the last round, and so far in this one.
+        yielded_before, yielded = Instr("phi", I1, []), Instr("phi", I1, [])
         if self._stops:
             # One line more keeps the same variable of all frames out of one cache set.
             stride = round_up(frame_bytes + I32.size, abi.ALIGNMENT) | abi.ALIGNMENT
@@ -126,6 +134,13 @@ class Driver:
             frame_bytes = stride * abi.MAX_THREADS // LANES
             state = builder.gep(self.frame, stride - I32.size)
             place = builder.select(self._first_round, zero(I32), builder.load(I32, state, 4))
+            if has_yields:
+                at_barrier = builder.compare(
+                    "ult", builder.binary("sub", place, 1), self._barrier_count
+                )
+                is_held = builder.binary("and", at_barrier, yielded_before)
+                place = builder.select(is_held, _FINISHED, place)
+                still_waiting = builder.binary("or", self._waiting, is_held)
             switch = builder.emit("switch", VOID, place)
             switch.blocks = [next_block, body, *(after for _, after in self._stops)]
             switch.indices = range(len(self._stops) + 1)
@@ -140,12 +155,31 @@ class Driver:
             builder.jump(next_block)
             waiting.add_incoming(self._waiting if place is _FINISHED else TRUE, block)
         if self._stops:
-            waiting.add_incoming(self._waiting, self._head)
+            waiting.add_incoming(still_waiting, self._head)
         builder.start(next_block)
-        self._close_loops(builder.add(waiting))
+        builder.add(waiting)
+        if not has_yields:
+            self._close_loops(waiting)
+            return frame_bytes
+        is_yield = [
+            (block, place is not _FINISHED and place.bits > self._barrier_count)
+            for block, place in ends
+        ]
+        now = builder.phi(
+            (yielded, self._head), *((TRUE if y else yielded, b) for b, y in is_yield)
+        )
+        round_end = self._close_loops(waiting)
+        for phi, block, start, latch in (
+            (yielded, self._head, self._round_head, next_block),
+            (yielded_before, self._round_head, self._group_head, round_end),
+        ):
+            phi.add_incoming(FALSE, start)
+            phi.add_incoming(now, latch)
+            block.instrs.insert(0, phi)
         return frame_bytes
 
-    def _close_loops(self, waiting: Value) -> None:
+    def _close_loops(self, waiting: Value) -> Block:
+        """Returns the block that ends a round."""
         builder, row = self.builder, self.layout.row or LANES
         x, y, z, index = self._counters
         following: list[Value] = []
@@ -173,3 +207,4 @@ class Driver:
         )
         builder.start(done)
         builder.emit("ret", VOID)
+        return round_end

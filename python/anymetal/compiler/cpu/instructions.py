@@ -45,7 +45,7 @@ class InstructionVectoriser:
         elif op == "fence" or instr.calls(effects.FENCE):
             builder.emit("fence", VOID)
         elif instr.calls(effects.BARRIER):
-            builder.call(effects.BARRIER, VOID)
+            builder.call(instr.name, VOID)
         elif not instr.calls(effects.SIMD_BARRIER) and not (op == "gep" and instr in lanes.varying):
             lanes.values[instr] = self._compute(instr, mask)
         for advance in self._advances.get(instr, ()):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from .values import TERMINATORS, Instr
 
 BARRIER = "air.wg.barrier"
+# A stop that lets other SIMD groups run, and waits for none: see cpu/interleaving.py.
+YIELD = BARRIER + ".yield"
 SIMD_BARRIER = "air.simdgroup.barrier"
 FENCE = "air.atomic.fence"
 LANE = "anymetal.lane"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from . import effects
 from .types import THREADGROUP
 from .values import Argument, Function, Module
+from .waiting import waiting_loops
 
 NAME = "kernel"
 BUFFER_ROLES = ("device", "constant")
@@ -75,4 +76,5 @@ def observes_group(module: Module) -> bool:
         any(variable.space == THREADGROUP for variable in module.globals.values())
         or any(used.role not in _SAME_IN_ANY_GROUP for used in used_slots(function).values())
         or any(instr.calls(_GROUP_CALLS) for instr in function.instrs())
+        or bool(waiting_loops(function))  # threads in lock step cannot wait for each other
     )

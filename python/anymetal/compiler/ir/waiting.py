@@ -1,0 +1,42 @@
+"""Finds the loops in which a thread may be waiting for another: spin locks and flags."""
+
+from __future__ import annotations
+
+from .cfg import Graph, Loop
+from .values import Const, Function, Instr, Value
+
+
+def waiting_loops(function: Function) -> list[Loop]:
+    """Those that branch on a word which they read atomically, or as volatile."""
+    if not any(map(_may_poll, function.instrs())):
+        return []
+    graph = Graph(function)
+    return [loop for loop in graph.loops if _branches_on_poll(graph, loop)]
+
+
+def _may_poll(instr: Instr) -> bool:
+    if instr.op == "load":
+        return "atomic" in instr.flags or "volatile" in instr.flags
+    if instr.op == "atomicrmw" and instr.name in ("add", "sub", "fadd", "fsub"):
+        # Any other count hands out work, and the loop ends by itself.
+        return isinstance(instr.args[1], Const) and not instr.args[1].bits
+    return instr.op in ("atomicrmw", "cmpxchg")
+
+
+def _branches_on_poll(graph: Graph, loop: Loop) -> bool:
+    inside: set[Value] = {instr for block in loop.blocks for instr in block.instrs}
+    own = [block for block in loop.blocks if graph.loop_of[block] is loop]
+    polls = {instr for block in own for instr in block.instrs if _may_poll(instr)}
+    work = [arg for source, _ in loop.exits for arg in source.terminator.args]
+    work += [arg for block in own for arg in block.terminator.args] if polls else []
+    seen: set[Value] = set()
+    found = []
+    while work and polls:
+        value = work.pop()
+        if isinstance(value, Instr) and value in inside and value not in seen:
+            seen.add(value)
+            found += [value] if value in polls else []
+            work += value.args
+    # A loop that tries again with the value that it found needs no other thread to go on.
+    retries = any(poll.op == "cmpxchg" and poll.args[1] in inside for poll in found)
+    return bool(found) and not retries
