@@ -170,10 +170,11 @@ bool Array::takeBuffer(py::handle object, const Subject& subject) {
 void Array::locateOnMetal(py::handle object, const Subject& subject, core::Backend& device) {
   void* buffer = loan_.tensor().data;
   uint64_t offset = loan_.tensor().byteOffset;
-  const py::object place = frameworks().attr("adopt")(object);
-  if (!place.is_none()) {
-    buffer = PyLong_AsVoidPtr(py::int_(place[py::int_(0)]).ptr());
-    offset = place[py::int_(1)].cast<uint64_t>();
+  // Old releases of torch export a view as the sum of its MTLBuffer and its offset.
+  const auto skipped = frameworks().attr("adopt")(object).cast<uint64_t>();
+  if (offset == 0 && elements > 0) {
+    buffer = static_cast<char*>(buffer) - skipped;
+    offset = skipped;
   }
   core::Memory& memory = onDevice_.emplace();
   if (elements > 0) {

@@ -13,20 +13,20 @@ from typing import Any
 _waits: dict[str, Callable[[], object]] = {}
 
 
-def adopt(array: Any) -> tuple[int, int] | None:
-    """Take note of an array that is about to be bound.
+def adopt(array: Any) -> int:
+    """Take note of an array that is about to be bound, and return its offset in its storage.
 
-    Returns its MTLBuffer and byte offset if DLPack is not to be trusted for them: some versions of
-    torch export a view as the sum of the two.
+    That is in bytes, and 0 unless it is torch's. The MTLBuffer always comes from DLPack, because a
+    later torch may make the data pointer of an MPS storage the buffer's contents.
     """
     torch, mlx = sys.modules.get("torch"), sys.modules.get("mlx.core")
     if torch is not None and isinstance(array, torch.Tensor):
         _waits["torch"] = torch.mps.synchronize
-        return array.untyped_storage().data_ptr(), array.storage_offset() * array.element_size()
+        return int(array.storage_offset() * array.element_size())
     if mlx is not None and isinstance(array, mlx.array):
         _waits["mlx"] = mlx.synchronize
         mlx.eval(array)
-    return None
+    return 0
 
 
 def cuda_order(array: Any, ordinal: int) -> tuple[int | None, bool]:
