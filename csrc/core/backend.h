@@ -31,8 +31,9 @@ struct Memory {
   uint64_t start = 0;           // where its bytes begin in a device's buffer
   bool mixes = false;           // may be bound beside both the host's arrays and the device's
   bool holdsReports = false;    // it is an error buffer, for which a device may use its own
-  // CUDA memory has no handle, and `start` is its address. Work on it is ordered with `stream`,
-  // unless that is null.
+  bool isScalar = false;        // of the host, and passed by value beside an MPS tensor
+  // CUDA memory has no handle, and `start` is its address. Work on it, or on an MPS tensor's, is
+  // ordered with `stream`, unless that is null.
   bool reusedInOrder = false;  // its allocator follows that stream, so `owner` may go early
   void* stream = nullptr;
 };

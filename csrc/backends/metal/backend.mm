@@ -1,8 +1,9 @@
-// An Apple GPU as a device, and <anymetal/metal.h>.
+// An Apple GPU as a device, <anymetal/metal.h> and <anymetal/mps.h>.
 #include "backends/metal/backend.h"
 
 #include <anymetal/error.h>
 #include <anymetal/metal.h>
+#include <anymetal/mps.h>
 
 #include <cstring>
 #include <utility>
@@ -82,13 +83,13 @@ class Backend final : public core::Backend {
   }
 
   void read(const core::Memory& memory, uint64_t offset, uint64_t bytes, void* into) override {
-    queue_.synchronize();
+    waitForUsersOf(memory);
     withPool([&] { std::memcpy(into, contentsOf(memory) + offset, bytes); });
   }
 
   void write(const core::Memory& memory, uint64_t offset, uint64_t bytes,
              const void* from) override {
-    queue_.synchronize();
+    waitForUsersOf(memory);
     withPool([&] { std::memcpy(contentsOf(memory) + offset, from, bytes); });
   }
 
@@ -132,6 +133,11 @@ class Backend final : public core::Backend {
   }
 
  private:
+  void waitForUsersOf(const core::Memory& memory) {
+    if (const Stream* stream = streamOf(memory)) metal::synchronize(*stream);
+    queue_.synchronize();
+  }
+
   Gpu gpu_;
   Queue queue_;
 };
@@ -170,6 +176,31 @@ Buffer wrapMetalBuffer(id<MTLBuffer> buffer) {
     if (buffer.storageMode == MTLStorageModeShared) contents = [buffer contents];
   });
   return core::BufferAccess::make(std::move(memory), contents);
+}
+
+Buffer detail::wrapMpsMemory(void* buffer, size_t start, size_t bytes, const MpsStream& stream,
+                             std::shared_ptr<void> owner) {
+  core::Memory memory;
+  if (bytes > 0) {
+    memory = metal::required().wrapMetalBuffer(buffer).value_or(core::Memory());
+    if (start > memory.bytes || bytes > memory.bytes - start) {
+      throw ArgumentError(core::concat("a tensor must lie within its MTLBuffer of ", memory.bytes,
+                                       " bytes, got ", bytes, " at ", start));
+    }
+    memory.start = start;
+    memory.bytes = bytes;
+    memory.owner = std::move(owner);  // which holds the buffer
+  }
+  memory.home = &metal::required();
+  memory.stream = const_cast<MpsStream*>(&stream);
+  memory.reusedInOrder = true;
+  return core::BufferAccess::make(std::move(memory), nullptr);
+}
+
+Buffer detail::wrapHostScalar(void* pointer, size_t bytes, std::shared_ptr<void> owner) {
+  core::Memory memory{pointer, bytes, nullptr, false, std::move(owner)};
+  memory.mixes = memory.isScalar = true;
+  return core::BufferAccess::make(std::move(memory), pointer);
 }
 
 void runCommandBlock(id<MTLCommandBuffer> commandBuffer, dispatch_queue_t queue,

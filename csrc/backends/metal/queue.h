@@ -3,6 +3,9 @@
 //
 // No encoder is open while our callers' code runs, so no number of open command blocks can use up
 // Metal's command buffers.
+//
+// A dispatch on an MPS tensor joins no batch. It goes to PyTorch's command buffer at once, so that
+// it keeps its place among the operators that are called before and after it.
 #pragma once
 
 #import <Metal/Metal.h>
@@ -16,6 +19,7 @@
 
 #include "backends/metal/command.h"
 #include "backends/metal/gpu.h"
+#include "backends/metal/streams.h"
 
 namespace anymetal::metal {
 
@@ -42,6 +46,11 @@ class Queue {
 
   static const std::shared_ptr<Thread>& thisThread();
 
+  void recordOwn(Command command, bool profiled);
+  void encodeOnStream(const Stream& stream, Command command);
+  void waitForSharedMemory();
+  void waitForOwn();
+
   void submit(const std::shared_ptr<Batch>& batch);
   void prepare(Batch& batch);
   void encode(Batch& batch, id<MTLCommandBuffer> commandBuffer, bool ours);
@@ -53,6 +62,7 @@ class Queue {
   void throwFailure(bool ofAnyThread);
 
   Gpu& gpu_;
+  Streams streams_;
   const dispatch_queue_t serial_;  // guards the next two
   id<MTLCommandQueue> commands_ = nil;
   id<MTLFence> fence_ = nil;

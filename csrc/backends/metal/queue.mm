@@ -9,6 +9,7 @@
 #include "backends/metal/encoding.h"
 #include "backends/metal/host_memory.h"
 #include "backends/metal/support.h"
+#include "core/binding.h"
 #include "core/profile.h"
 #include "core/text.h"
 
@@ -36,6 +37,33 @@ std::string kernelNames(const std::vector<Command>& commands) {
 void requireUncommitted(id<MTLCommandBuffer> commandBuffer) {
   if (commandBuffer.status >= MTLCommandBufferStatusCommitted) {
     throw ArgumentError("cannot encode into a command buffer that has been committed");
+  }
+}
+
+const Stream* streamOf(const Command& command) {
+  for (const Argument& argument : command.arguments) {
+    if (const Stream* stream = metal::streamOf(argument.binding.memory)) return stream;
+  }
+  return nullptr;
+}
+
+// Whether it uses memory that work outside the stream may use too.
+bool sharesMemory(const Command& command) {
+  return std::any_of(command.arguments.begin(), command.arguments.end(), [](const Argument& a) {
+    const core::Memory& memory = a.binding.memory;
+    const bool isArray = a.binding.kind == core::Binding::Kind::kArray;
+    return a.binding.table || (isArray && !memory.stream && !memory.holdsReports);
+  });
+}
+
+void copyScalars(Command& command) {
+  for (Argument& argument : command.arguments) {
+    const core::Binding& given = argument.binding;
+    if (!given.memory.isScalar) continue;
+    argument.binding = core::copyOfValue(
+        static_cast<const char*>(given.memory.handle) + given.offset,
+        std::min(given.memory.bytes - given.offset, argument.parameter->type.size));
+    argument.guarded = argument.writable;
   }
 }
 
@@ -80,7 +108,8 @@ struct Queue::Thread {
   std::unordered_set<const void*> counted;
   uint64_t bytes = 0;  // that the batch uses
   bool redirected = false;
-  std::exception_ptr failure;  // guarded by Queue::mutex_
+  bool sharedWithStream = false;  // work on PyTorch's stream may still use memory that is not its
+  std::exception_ptr failure;     // guarded by Queue::mutex_
 };
 
 Queue::Queue(Gpu& gpu)
@@ -103,9 +132,51 @@ const std::shared_ptr<Queue::Thread>& Queue::thisThread() {
 }
 
 void Queue::record(Command command) {
+  const Thread& thread = *thisThread();
+  if (thread.redirected) return recordOwn(std::move(command), false);
+  const Stream* stream = streamOf(command);
+  const bool profiled = core::isProfiling();
+  if (stream && !profiled) return encodeOnStream(*stream, std::move(command));
+  // Metal times whole command buffers, so a profile takes even PyTorch's tensors to our queue.
+  if (stream) metal::synchronize(*stream);
+  waitForSharedMemory();
+  recordOwn(std::move(command), profiled);
+  if (stream) waitForOwn();
+}
+
+void Queue::encodeOnStream(const Stream& stream, Command command) {
+  const std::shared_ptr<Thread>& thread = thisThread();
+  if (sharesMemory(command)) {
+    commit({});
+    waitForOwn();
+    copyScalars(command);
+    thread->sharedWithStream = thread->sharedWithStream || sharesMemory(command);
+  }
+  const auto batch = std::make_shared<Batch>();
+  batch->thread = thread;
+  // PyTorch gives a freed tensor's memory only to later work on the stream, so the tensors are held
+  // only until this returns. Held longer, a loop could use up the GPU before PyTorch commits, and
+  // they would be freed on a thread of Metal's while PyTorch's allocator waits for that thread.
+  std::vector<std::shared_ptr<void>> tensors;
+  for (Argument& argument : command.arguments) {
+    core::Memory& memory = argument.binding.memory;
+    if (memory.reusedInOrder) tensors.push_back(std::move(memory.owner));
+  }
+  batch->commands.push_back(std::move(command));
+  withPool([&] {
+    prepare(*batch);
+    streams_.add(
+        stream, [&](id<MTLCommandBuffer> commandBuffer) { encode(*batch, commandBuffer, false); },
+        [this, batch](id<MTLCommandBuffer> completed) { finish(*batch, completed); });
+  });
+}
+
+void Queue::waitForSharedMemory() {
+  if (std::exchange(thisThread()->sharedWithStream, false)) streams_.wait();
+}
+
+void Queue::recordOwn(Command command, bool profiled) {
   Thread& thread = *thisThread();
-  // Metal times whole command buffers.
-  const bool profiled = core::isProfiling() && !thread.redirected;
   if (profiled) commit({});
   for (const Argument& argument : command.arguments) thread.count(argument.binding);
   Batch& batch = thread.open();
@@ -119,7 +190,7 @@ void Queue::record(Command command) {
 void Queue::commit(std::function<void()> ended) {
   if (!gpu_.isUsable()) return;
   const std::shared_ptr<Thread>& thread = thisThread();
-  if (ended) thread->open().ended.push_back(std::move(ended));
+  if (ended) thread->open().ended.push_back(streams_.deferred(std::move(ended)));
   if (thread->redirected || !thread->batch) return;
   withPool([&] { submit(thread->take(thread)); });
 }
@@ -236,6 +307,11 @@ void Queue::throwFailure(bool ofAnyThread) {
 
 void Queue::wait() {
   if (!gpu_.isUsable()) return;
+  waitForSharedMemory();
+  waitForOwn();
+}
+
+void Queue::waitForOwn() {
   const std::shared_ptr<Thread>& thread = thisThread();
   if (thread->redirected && thread->batch) {
     throw Error("cannot wait for work in a command buffer that its owner has not committed");
@@ -247,6 +323,7 @@ void Queue::wait() {
 void Queue::synchronize() {
   if (!gpu_.isUsable()) return;
   commit({});
+  streams_.wait();
   withPool([&] { retire([](const Batch&) { return true; }); });
   throwFailure(true);
 }
@@ -265,7 +342,7 @@ void Queue::redirect(id<MTLCommandBuffer> commandBuffer, dispatch_queue_t queue,
     }
     requireUncommitted(commandBuffer);
   });
-  wait();  // for this thread's earlier work, which is in another queue
+  waitForOwn();  // this thread's earlier work is in another queue
 
   const std::shared_ptr<Thread>& thread = thisThread();
   thread->redirected = true;

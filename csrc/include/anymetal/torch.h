@@ -12,12 +12,19 @@
 #include <string>
 #include <type_traits>
 
+#if defined(__APPLE__) || __has_include(<Metal/Metal.h>)
+#define ANYMETAL_TORCH_HAS_MPS 1
+#include <anymetal/torch_mps.h>
+#else
+#define ANYMETAL_TORCH_HAS_MPS 0
+#endif
+
 namespace anymetal::detail {
 
 template <typename Tensor>
 struct Array<Tensor, std::enable_if_t<std::is_base_of_v<at::TensorBase, Tensor>>> {
   // Binds the tensor's storage from its first element on, contiguous or not, and keeps the storage
-  // alive until the work has ended. Work on a CUDA tensor goes on the stream that is current now.
+  // alive for the work. Work on a CUDA or MPS tensor goes on PyTorch's current stream.
   static void bind(MetalShaderFunction& function, unsigned index, const at::TensorBase& tensor,
                    uint64_t byteOffset) {
     if (!tensor.defined()) return function.setArg(index, std::nullopt);
@@ -25,10 +32,10 @@ struct Array<Tensor, std::enable_if_t<std::is_base_of_v<at::TensorBase, Tensor>>
       return function.getName() + "(): buffer " + std::to_string(index) + " expects " + expected +
              ", got " + got;
     };
-    if (!tensor.is_cpu() && !tensor.is_cuda()) {
-      const char* hint = tensor.is_mps() ? "; <anymetal/metal.h> can bind its MTLBuffer" : "";
+    if (!tensor.is_cpu() && !tensor.is_cuda() && !(ANYMETAL_TORCH_HAS_MPS && tensor.is_mps())) {
+      const std::string gpu = ANYMETAL_TORCH_HAS_MPS ? "MPS" : "CUDA";
       throw ArgumentError(
-          refusal("a tensor on the CPU or on CUDA", "one on " + tensor.device().str() + hint));
+          refusal("a tensor on the CPU or on " + gpu, "one on " + tensor.device().str()));
     }
     if (tensor.layout() != at::kStrided || tensor.is_nested() || !tensor.has_storage()) {
       throw ArgumentTypeError(refusal("a dense tensor", "one with another layout"));
@@ -37,28 +44,23 @@ struct Array<Tensor, std::enable_if_t<std::is_base_of_v<at::TensorBase, Tensor>>
       throw ArgumentError(refusal("a tensor whose memory holds its values",
                                   "a lazy view: use resolve_conj() or resolve_neg()"));
     }
-    if (tensor.scalar_type() == at::kDouble || tensor.scalar_type() == at::kComplexDouble) {
-      for (const ParameterInfo& parameter : function.getParameters()) {
-        if (parameter.index == index && parameter.addressSpace != "threadgroup" &&
-            isReal(parameter.type)) {
-          throw ArgumentTypeError(refusal(parameter.type, "64-bit floats, which Metal lacks"));
-        }
-      }
-    }
-    const auto storage = std::make_shared<c10::Storage>(tensor.storage());
+    const uint64_t size = tensor.storage().nbytes();
     const uint64_t start = static_cast<uint64_t>(tensor.storage_offset()) * tensor.itemsize();
-    // A view of no elements may start beyond its storage.
-    const uint64_t skipped = tensor.numel() > 0 ? start : storage->nbytes();
-    if (skipped > storage->nbytes()) {
+    if (tensor.numel() > 0 && start + tensor.itemsize() > size) {
       throw ArgumentError(refusal("a tensor inside its storage", "one whose storage has shrunk"));
     }
-    char* first = static_cast<char*>(storage->mutable_data()) + skipped;
-    const size_t bytes = storage->nbytes() - skipped;
-    function.setArg(index,
-                    tensor.is_cuda()
-                        ? wrapTorchCudaMemory(first, bytes, tensor.get_device(), storage)
-                        : Buffer::wrap(first, bytes, storage),
-                    byteOffset);
+    if (tensor.scalar_type() == at::kDouble || tensor.scalar_type() == at::kComplexDouble) {
+      for (const ParameterInfo& parameter : function.getParameters()) {
+        if (parameter.index != index || parameter.addressSpace == "threadgroup" ||
+            !isReal(parameter.type)) {
+          continue;
+        }
+        if (byteOffset == 0 && bindNarrowed(function, parameter, tensor)) return;
+        throw ArgumentTypeError(refusal(parameter.type, "64-bit floats, which Metal lacks"));
+      }
+    }
+    // A view of no elements may start beyond its storage.
+    function.setArg(index, wrap(tensor, tensor.numel() > 0 ? start : size), byteOffset);
   }
 
  private:
@@ -66,6 +68,37 @@ struct Array<Tensor, std::enable_if_t<std::is_base_of_v<at::TensorBase, Tensor>>
     if (type.rfind("packed_", 0) == 0) type.erase(0, 7);
     type.erase(type.find_last_not_of("234x") + 1);
     return type == "float" || type == "half" || type == "bfloat";
+  }
+
+  // A Python number reaches an operator as a 64-bit CPU tensor of no dimensions, which PyTorch's
+  // own setArg() narrows.
+  static bool bindNarrowed(MetalShaderFunction& function, const ParameterInfo& parameter,
+                           const at::TensorBase& tensor) {
+    const bool isComplex = tensor.scalar_type() == at::kComplexDouble;
+    if (!tensor.is_cpu() || tensor.dim() > 0 ||
+        parameter.type != (isComplex ? "float2" : "float")) {
+      return false;
+    }
+    const auto* wide = static_cast<const double*>(tensor.const_data_ptr());
+    const float parts[] = {static_cast<float>(wide[0]),
+                           isComplex ? static_cast<float>(wide[1]) : 0.0F};
+    function.setArg(parameter.index, parts, parameter.size);
+    return true;
+  }
+
+  // The tensor's storage, less the first `skipped` bytes.
+  static Buffer wrap(const at::TensorBase& tensor, uint64_t skipped) {
+#if ANYMETAL_TORCH_HAS_MPS
+    if (tensor.is_mps()) return wrapMpsStorage(tensor.storage(), skipped);
+#endif
+    const auto storage = std::make_shared<c10::Storage>(tensor.storage());
+    char* first = static_cast<char*>(storage->mutable_data()) + skipped;
+    const size_t bytes = storage->nbytes() - skipped;
+    if (tensor.is_cuda()) return wrapTorchCudaMemory(first, bytes, tensor.get_device(), storage);
+#if ANYMETAL_TORCH_HAS_MPS
+    if (tensor.dim() == 0) return wrapHostScalar(first, bytes, storage);
+#endif
+    return Buffer::wrap(first, bytes, storage);
   }
 };
 

@@ -1,0 +1,270 @@
+// <anymetal/torch.h> with MPS tensors. test_torch.py runs each case.
+#include <anymetal/metal.h>
+#include <anymetal/torch.h>
+
+#include <thread>
+#include <vector>
+
+#include "../harness.h"
+#include "example.cpp"  // NOLINT(bugprone-suspicious-include): ATen's headers are slow to compile
+#include "mps.h"
+
+using namespace anymetal;
+
+namespace {
+
+using Ints = std::vector<int>;
+
+constexpr const char* kSource = R"(
+  #define I uint i [[thread_position_in_grid]]
+  kernel void add(device int* x, constant int& n, I) { x[i] += n; }
+  kernel void copy(device int* to, const device int* from, I) { to[i] = from[i]; }
+  kernel void bytes(device int* to, constant uchar* from, I) { to[i] = from[i]; }
+  kernel void scale(device int* x, constant float& by, I) { x[i] *= by; }
+  kernel void complain(device int* x, device uint* errors) {
+    errors[0] = *x;
+    errors[1 + 64] = 0x006f6e;
+  }
+)";
+
+template <typename A, typename B>
+void run(const char* name, const A& a, const B& b, int64_t threads,
+         const CompileOptions& options = {}) {
+  static const auto* usual = new DynamicMetalShaderLibrary(kSource);
+  const auto function = options.sanitize
+                            ? DynamicMetalShaderLibrary(kSource, options).getKernelFunction(name)
+                            : usual->getKernelFunction(name);
+  function->runCommandBlock([&] {
+    function->setArg(0, a);
+    function->setArg(1, b);
+    function->dispatch(threads);
+  });
+}
+
+void add(const at::Tensor& x, int n) { run("add", x, n, x.numel()); }
+
+at::Tensor onMps(const Ints& values) { return at::tensor(values, at::kInt).to(at::kMPS); }
+
+Ints valuesOf(const at::Tensor& x) {
+  const at::Tensor host = x.cpu();
+  return {host.data_ptr<int>(), host.data_ptr<int>() + host.numel()};
+}
+
+template <typename Expected, typename Action>
+bool throws(const char* text, Action action) {
+  try {
+    action();
+  } catch (const Expected& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return std::string(error.what()).find(text) != std::string::npos;
+  }
+  return false;
+}
+
+}  // namespace
+
+CASE(pyTorchsExampleGoesToItsCommandBufferAndNothingWaits) {
+  const at::Tensor x = fillOnMps();
+  EXPECT(mps_waits() == 0 && stand_in_calls("command buffer") == 1);
+  EXPECT(stand_in_calls("dispatch_sync") == 1 && stand_in_calls("buffer") == 1);
+  const at::Tensor expected = at::arange(8.0).unsqueeze(1) + 33 * at::arange(16.0);
+  EXPECT(at::equal(x.cpu(), expected));
+}
+
+CASE(kernelsKeepTheirPlaceAmongPyTorchsOperatorsAlsoInsideABlock) {
+  const at::Tensor x = onMps({1, 2});
+  const auto function = DynamicMetalShaderLibrary(kSource).getKernelFunction("add");
+  const int64_t waits = mps_waits();
+  x.mul_(2);  // leaves an encoder open
+  function->runCommandBlock([&] {
+    function->setArg(0, x);
+    function->setArg(1, 1);
+    function->dispatch(2);
+    x.mul_(10);
+    function->dispatch(2);
+  });
+  x.mul_(3);
+  EXPECT(mps_waits() == waits && stand_in_calls("command buffer") == 1);
+  EXPECT(valuesOf(x) == Ints{93, 153});
+  add(x, 1);  // into PyTorch's next command buffer
+  EXPECT(valuesOf(x) == Ints{94, 154});
+}
+
+CASE(aViewIsBoundAtItsStorageOffset) {
+  const at::Tensor x = onMps({0, 0, 0, 0, 0, 0});
+  add(x.slice(0, 2, 4), 5);
+  add(x.slice(0, 6), 9);
+  add(onMps({}), 9);
+  const auto function = DynamicMetalShaderLibrary(kSource).getKernelFunction("add");
+  function->runCommandBlock([&] {
+    function->setArg(0, x.slice(0, 3), 8);
+    function->setArg(1, 7);
+    function->dispatch(1);
+    EXPECT(throws<ArgumentError>("has 12 bytes", [&] { function->setArg(0, x.slice(0, 3), 16); }));
+  });
+  EXPECT(valuesOf(x) == Ints{0, 0, 5, 5, 0, 7});
+}
+
+CASE(aConstantArrayMayStartAtAnyByteAndHaveADtypeThatDlpackLacks) {
+  const at::Tensor from = at::arange(10, at::kByte).to(at::kMPS).view(at::kBits8);
+  const at::Tensor to = onMps({0, 0, 0});
+  run("bytes", to, from.slice(0, 3), 3);
+  EXPECT(valuesOf(to) == Ints{3, 4, 5});
+}
+
+CASE(aTensorIsHeldUntilItsDispatchIsEncodedAndNoLonger) {
+  const at::Tensor total = onMps({0});
+  const auto copy = DynamicMetalShaderLibrary(kSource).getKernelFunction("copy");
+  copy->runCommandBlock([&] {
+    copy->setArg(0, total);
+    copy->setArg(1, onMps({4}));
+    onMps({-1});  // would get the same buffer, if that were free
+    copy->dispatch(1);
+  });
+  const int64_t buffers = stand_in_calls("buffer");
+  for (int i = 0; i < 200; ++i) {
+    const at::Tensor temporary = at::empty_like(total);
+    run("copy", temporary, total, 1);
+    add(temporary, 1);
+    run("copy", total, temporary, 1);
+  }
+  EXPECT(mps_live_storages() == 1 && stand_in_calls("buffer") == buffers);
+  EXPECT(valuesOf(total) == Ints{204});
+  const int64_t objects = stand_in_live_objects();
+  for (int i = 0; i < 200; ++i) add(total, 1);
+  EXPECT(valuesOf(total) == Ints{404} && stand_in_live_objects() == objects);
+}
+
+CASE(synchronizeWaitsForPyTorchOnlyIfItHasWorkOfOurs) {
+  const at::Tensor x = onMps({1, 2});
+  const Buffer out = Buffer::allocate(8);
+  const int64_t waits = mps_waits();
+  x.mul_(3);
+  synchronize();
+  run("copy", out, x, 2);
+  EXPECT(mps_waits() == waits && out.data<int>()[1] == 0);
+  synchronize();
+  synchronize();
+  EXPECT(mps_waits() == waits + 1 && out.data<int>()[1] == 6);
+}
+
+CASE(aBufferKeepsTheOrderBetweenOurQueueAndPyTorchs) {
+  const at::Tensor x = onMps({0});
+  const Buffer shared = Buffer::allocate(4);
+  const auto onCpu = DynamicMetalShaderLibrary(kSource, {"cpu", {}, {}}).getKernelFunction("add");
+  run("add", shared, 5, 1);
+  run("copy", x, shared, 1);
+  x.mul_(2);
+  run("copy", shared, x, 1);
+  run("add", shared, 1, 1);
+  run("copy", x, shared, 1);
+  x.mul_(3);
+  run("copy", shared, x, 1);
+  onCpu->runCommandBlock([&] {
+    onCpu->setArg(0, shared);
+    onCpu->setArg(1, 100);
+    onCpu->dispatch(1);
+  });
+  synchronize();
+  EXPECT(*shared.data<int>() == 133);
+}
+
+CASE(aCpuTensorOfNoDimensionsIsAValueBesideMpsTensors) {
+  const at::Tensor x = onMps({2, 4});
+  const at::Tensor n = at::tensor({0, 6}, at::kInt)[1];
+  const int64_t waits = mps_waits();
+  run("add", x, n, 2);
+  n.fill_(-1);
+  run("scale", x, at::scalar_tensor(2.5, at::kDouble), 2);
+  add(n, 3);  // by itself, it is an array
+  EXPECT(mps_waits() == waits && valuesOf(x) == Ints{20, 25});
+  synchronize();
+  EXPECT(n.item<int>() == 2);
+  run("copy", n, x, 1);
+  EXPECT(throws<ArgumentTypeError>("as the kernel writes it", synchronize));
+}
+
+CASE(wrongTensorsAreRefusedAndLeaveTheStreamUsable) {
+  const at::Tensor x = onMps({1, 2});
+  EXPECT(throws<ArgumentError>("on metal", [&] { run("copy", x, at::zeros(2, at::kInt), 2); }));
+  EXPECT(throws<ArgumentError>("on the CPU or on MPS", [&] { add(x.to(at::kMeta), 1); }));
+  const at::Tensor grown = onMps({1});
+  grown.storage().set_nbytes(1 << 20);
+  EXPECT(throws<ArgumentError>("within its MTLBuffer", [&] { add(grown, 1); }));
+  add(x, 1);
+  EXPECT(valuesOf(x) == Ints{2, 3});
+}
+
+CASE(anExceptionOnPyTorchsQueueReachesTheCaller) {
+  const at::Tensor x = onMps({1});
+  mps_throw_once();
+  EXPECT(throws<c10::Error>("failed on its queue", [&] { add(x, 10); }));
+  synchronize();
+  add(x, 1);
+  EXPECT(valuesOf(x) == Ints{2} && mps_live_storages() == 1);
+}
+
+CASE(synchronizeThrowsWhatWentWrongOnPyTorchsStream) {
+  const at::Tensor x = onMps({1});
+  const auto complain = DynamicMetalShaderLibrary(kSource).getKernelFunction("complain");
+  const int64_t waits = mps_waits();
+  complain->runCommandBlock([&] {
+    complain->setArg(0, x);
+    complain->setErrorBufferIndex(1);
+    complain->dispatch(1);
+  });
+  // Work in our own queue ends first, and must not take the report with it.
+  const Buffer other = Buffer::allocate(4);
+  run("add", other, 1, 1);
+  runCommandBlock([[getMetalDevice() newCommandQueue] commandBuffer], nullptr, [] {});
+  EXPECT(*other.data<int>() == 1 && mps_waits() == waits);
+  EXPECT(throws<KernelError>(": no", synchronize));
+
+  add(x, 1);
+  stand_in_fail("command buffer", 1);
+  EXPECT(throws<KernelError>("'add'", synchronize));
+  synchronize();
+}
+
+CASE(eachThreadUsesItsCurrentStream) {
+  const at::Tensor x = onMps({0}), y = onMps({1});
+  std::vector<std::thread> threads;
+  for (int i = 0; i < 3; ++i) {
+    threads.emplace_back([&] {
+      for (int step = 1; step <= 100; ++step) {
+        add(x, 1);
+        x.mul_(1);
+        if (step % 20 == 0) synchronize();
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT(valuesOf(x) == Ints{300});
+  mps_use_stream(1);
+  y.mul_(5);
+  add(y, 1);
+  y.mul_(2);
+  EXPECT(valuesOf(y) == Ints{12});
+}
+
+CASE(aCommandBufferThatTheCallerNamesComesFirst) {
+  const at::Tensor x = onMps({1});
+  id<MTLCommandBuffer> commands = [[getMetalDevice() newCommandQueue] commandBuffer];
+  runCommandBlock(commands, nullptr, [&] { add(x, 1); });
+  EXPECT(valuesOf(x) == Ints{1});
+  [commands commit];
+  [commands waitUntilCompleted];
+  EXPECT(valuesOf(x) == Ints{2});
+}
+
+CASE(theSanitizerSeesWhatPyTorchHasEncoded) {
+  const at::Tensor x = onMps({1, 2, 3});
+  CompileOptions options;
+  options.sanitize = true;
+  x.mul_(2);
+  run("add", x.slice(0, 1), 1, 2, options);
+  x.mul_(10);
+  EXPECT(valuesOf(x) == Ints{20, 50, 70});
+}
+
+int main(int count, char** arguments) { return runCase(count, arguments); }

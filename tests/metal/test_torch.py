@@ -1,0 +1,120 @@
+"""PyTorch on a Mac: the real torch for Linux, with the imitation of MPS in mps/."""
+
+import fcntl
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from anymetal.compiler import toolchain
+
+HERE = Path(__file__).parent
+CASES = re.findall(r"^CASE\((\w+)\)", (HERE / "mps/cases.mm").read_text(), re.MULTILINE)
+
+
+@pytest.fixture(scope="session")
+def mps_build(stand_in_build):
+    command = ["make", "--no-print-directory", "-f", HERE / "mps/Makefile", "torch"]
+    with open(stand_in_build / "torch.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        made = subprocess.run(
+            [
+                *command,
+                f"PYTHON={sys.executable}",
+                f"OUT={os.path.relpath(stand_in_build, HERE.parents[1])}",
+            ],
+            cwd=HERE.parents[1],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    assert made.returncode == 0, made.stderr
+    return Path(made.stdout.splitlines()[-1])
+
+
+@pytest.fixture
+def with_mps(on_mac, mps_build):
+    """Runs a script in which torch has the device "mps"."""
+    start = f"""
+        import ctypes
+        ctypes.CDLL({str(mps_build / "libmps.so")!r})
+        import torch
+        torch.mps.synchronize = lambda: torch.empty(1, device="mps").cpu()
+    """
+    return lambda script: on_mac(start + script)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_cpp_interface_with_mps_tensors(launch, mps_build, case):
+    result = launch(mps_build / "cases", case)
+    assert result.returncode == 0, result.stderr
+
+
+def test_python_binds_a_view_of_an_mps_tensor_after_torchs_own_work(with_mps):
+    with_mps("""
+        x = torch.arange(6, dtype=torch.int32).to("mps")
+        torch.ops.aten.mul_.Scalar(x, 10)
+        with stand_in.Counting() as made:
+            lib.add(x[2:4], 1)
+            lib.add(x[6:], 1)
+        assert made["borrowed buffer"] == 0
+        assert x.cpu().tolist() == [0, 10, 21, 31, 40, 50]
+    """)
+
+
+def test_no_message_goes_to_a_storage_pointer_that_is_the_buffers_contents(on_mac):
+    on_mac("""
+        import types
+        torch = stand_in.play_torch()
+
+        class Tensor(torch.Tensor):
+            exported_place = stand_in.MetalArray.exported_place
+
+            def untyped_storage(self):
+                return types.SimpleNamespace(data_ptr=lambda: self.start)
+
+        x = Tensor(np.zeros(4, np.int32))
+        lib.add(x, 1)
+        lib.add(x[1:3], 2)
+        assert x.view.tolist() == [1, 3, 3, 1]
+    """)
+
+
+def test_torch_compile_runs_cpu_tensors_on_metal_without_the_extra_cpu(on_mac, tmp_path):
+    # These are all our packages but ziglang. The stand-in, which plays Apple's compiler with ours,
+    # still finds the program beside a module of that name.
+    packages, zig = Path(sysconfig.get_path("purelib")), Path(toolchain.zig())
+    (tmp_path / "packages").mkdir()
+    for entry in [*packages.iterdir(), zig, zig.with_name("lib")]:
+        if entry.name != "ziglang":
+            (tmp_path / "packages" / entry.name).symlink_to(entry)
+    (tmp_path / "packages/ziglang.py").touch()
+    script = """
+sys.path.append(os.path.abspath("packages"))
+sys.path[:] = [p for p in sys.path if not os.path.exists(os.path.join(p, "ziglang"))]
+anymetal._install.announce_interpreter()
+import torch
+assert anymetal.devices() == ["metal"]
+torch.manual_seed(0)
+
+def model(x, weight, rows):
+    return (torch.softmax(x @ weight, -1) * x.sum(-1, keepdim=True))[rows]
+
+x, weight = torch.randn(40, 70, requires_grad=True), torch.randn(70, 300) / 8
+rows = torch.tensor([3, 39, 0, 3])
+fast = torch.compile(model, backend="anymetal", fullgraph=True)
+with anymetal.profile() as profile:
+    actual = fast(x, weight, rows)
+    (actual_gradient,) = torch.autograd.grad(actual.square().sum(), x)
+assert {dispatch.device for dispatch in profile.dispatches} == {"metal"}
+expected = model(x, weight, rows)
+torch.testing.assert_close(actual, expected)
+torch.testing.assert_close(actual_gradient, *torch.autograd.grad(expected.square().sum(), x))
+with pytest.raises(anymetal.KernelError, match="index 40 is out of range"):
+    fast(x, weight, rows + 1)
+"""
+    on_mac(script)
