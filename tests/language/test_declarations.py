@@ -199,6 +199,29 @@ def test_from_metal_3_2_a_threadgroup_variable_may_stand_at_program_scope():
         anymetal.compile_shader(source, language_version="3.1")
 
 
+def test_threadgroup_objects_are_constructed_once_before_any_thread_writes(device):
+    library = anymetal.compile_shader(
+        """
+        struct Plain { float v = 5; };
+        struct BySpace {
+          float v;
+          BySpace() thread : v(1) {}
+          BySpace() threadgroup : v(20) {}
+        };
+        kernel void k(device float* out, uint t [[thread_index_in_threadgroup]]) {
+          threadgroup Plain many[2][32];
+          threadgroup BySpace one;
+          if (t == 0) many[1][0].v = 300;
+          metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
+          out[t] = many[t / 32][t % 32].v + one.v + BySpace().v;
+        }""",
+        device=device,
+    )
+    out = np.zeros(64, np.float32)
+    library.k(out, group_size=64)
+    assert out.tolist() == [26] * 32 + [321] + [26] * 31
+
+
 def test_a_shader_may_bring_its_own_printf(device):
     source = """template <typename... T> inline int printf(constant char*, T...) { return 7; }
         kernel void k(device int* out) { *out = printf("%d", 1); }"""

@@ -6,6 +6,13 @@
 extern "C" void __metal_mark(int entry, ...);
 
 namespace __metal {
+struct place {
+  void* address;
+};
+}  // namespace __metal
+inline void* operator new(size_t, __metal::place at) { return at.address; }
+
+namespace __metal {
 
 // An attribute's argument, which must be a constant.
 template <long Value>
@@ -96,6 +103,34 @@ template <typename To, typename From>
 void __initialise(To& to, const From& from) {
   __builtin_memcpy((void*)&to, &from, sizeof(From));
 }
+
+// Runs a threadgroup variable's default constructors. specialise/construction.py moves the call.
+struct in_threadgroup {
+  explicit in_threadgroup() = default;
+};
+template <typename T>
+constexpr bool needs_no_constructor = __is_trivially_constructible(plain<__remove_all_extents(T)>);
+template <typename T>
+  requires needs_no_constructor<T>
+void __construct(T&) {}
+namespace once {
+template <typename T>
+  requires(!needs_no_constructor<T>)
+void __construct(T& variable) {
+  using Element = plain<__remove_all_extents(T)>;
+  for (size_t i = 0; i < sizeof(T) / sizeof(Element); ++i) {
+    const place at = {(Element*)&variable + i};
+    // An aggregate, or a constructor that takes anything, might swallow the tag.
+    if constexpr (!__is_aggregate(Element) && __is_constructible(Element, in_threadgroup) &&
+                  !__is_constructible(Element, place)) {
+      new (at) Element(in_threadgroup());
+    } else {
+      new (at) Element;
+    }
+  }
+}
+}  // namespace once
+using once::__construct;
 
 // A defaulted assignment to an object in any address space.
 template <typename To, typename From>

@@ -111,15 +111,37 @@ def _named_class(
 def _rank_constructors(tokens: Tokens, overloads: list[_Method]) -> None:
     # In Metal's C++14, unlike ours, a class whose constructors are all defaulted is an aggregate.
     is_aggregate = all(method.is_defaulted for method in overloads)
+    defaults = {
+        m.space: m for m in overloads if _has_no_parameters(tokens, m) and m.declaration.owner
+    }
+    # Beside a `thread` default constructor that does work, the `threadgroup` one differs.
+    is_distinct = "thread" in defaults and not defaults["thread"].is_defaulted
     kept = []
     for method in overloads:
-        if is_aggregate or (method.is_defaulted and method.space != "thread"):
+        if method.space == "threadgroup" and _has_no_parameters(tokens, method) and is_distinct:
+            _tag_constructor(tokens, method)
+        elif is_aggregate or (method.is_defaulted and method.space != "thread"):
             tokens.erase(method.declaration.start, method.declaration.end)
         else:
             kept.append(method)
     if any(method.space != "thread" for method in kept):
         for method in kept:
             tokens.output[method.declaration.qualifiers_end - 1] += PREFERRED * _RANKS[method.space]
+
+
+def _has_no_parameters(tokens: Tokens, method: _Method) -> bool:
+    first = method.declaration.parameters + 1
+    return tokens.text[first] == ")" or tokens.text[first : first + 2] == ["void", ")"]
+
+
+def _tag_constructor(tokens: Tokens, method: _Method) -> None:
+    """`S() threadgroup` becomes `S(in_threadgroup)`, which `__construct` looks for."""
+    _, end, opener, qualifiers_end, _ = method.declaration
+    tokens.erase(opener + 1, tokens.partner[opener])
+    tokens.output[opener] += "::__metal::in_threadgroup"
+    if method.is_defaulted:
+        tokens.erase(qualifiers_end, end)
+        tokens.output[end] = "{}"
 
 
 def _define_assignment(tokens: Tokens, method: _Method) -> None:

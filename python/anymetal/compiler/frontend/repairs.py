@@ -180,11 +180,14 @@ class Repairs:
         return not is_call and all(is_name(t) or t in ("(", "[", ".", "->") for t in inside)
 
     def _make_array(self, at: int) -> None:
-        """clang checks the constructor only of what is not an array. It is not run."""
+        """clang checks the constructor only of what is not an array. It is run later."""
         text, output = self._tokens.text, self._tokens.output
         if text[at + 1] in (";", ",") and self._is_new("array", at):
             storage = f"__metal_renamed_{text[at]}"
-            output[at] = f"{storage}[1]; auto& {output[at]} = {storage}[0]"
+            name = output[at].partition(";")[0]
+            output[at] = (
+                f"{storage}[1]; auto& {name} = {storage}[0]; ::__metal::__construct({storage})"
+            )
 
     def _make_constexpr(self, name: str) -> None:
         """Apple's compiler folds `constant uint2 tile = ...` where C++ wants constexpr."""

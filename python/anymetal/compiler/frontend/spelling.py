@@ -46,7 +46,10 @@ _REWORDED = [
         r"cannot assign this value to '\1'",
     ),
     (r"static assertion failed(?: due to requirement '.*')?: (Metal refuses .*)", r"\1"),
-    (r"static assertion failed(?: due to requirement '.*')?: (a (?:vector|matrix) has .*)", r"\1"),
+    (
+        r"static assertion failed(?: due to requirement '.*')?: (a (?:vector|matrix|threadgroup) .*)",
+        r"\1",
+    ),
     (r"variable with 'loader_uninitialized' attribute", "a threadgroup variable"),
     (
         r"non-type template argument is not a constant expression",

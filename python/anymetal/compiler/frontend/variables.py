@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .declarations import OPERATOR_WORDS, Declaration, declared_name, space_aliases
 from .tokens import Span, Tokens, is_name
 
+_AT_PROGRAM_SCOPE = "a threadgroup object with a constructor must be declared in its kernel"
 _ANGLES = {">": 1, "<": -1}
 _STORAGE = {"threadgroup": "static __attribute__((loader_uninitialized)) ", "constant": "static "}
 
@@ -35,13 +36,13 @@ def rewrite_variables(tokens: Tokens, declarations: list[Declaration]) -> list[L
             continue
         starts = {_statement_start(tokens, i) for i in tokens.find(set(spaces), body)}
         for start in sorted(starts - {-1}):
-            variables = _rewrite_statement(tokens, start, body[1], spaces)
+            variables = _rewrite_statement(tokens, start, body[1], spaces, is_local=True)
             found += [Local(name, space, brace) for name, space in variables]
     shared = {name: space for name, space in spaces.items() if space == "threadgroup"}
     for start, end, parameters, _, owner in declarations:
         words = text[start:end] if parameters < 0 and owner is None else []
         if not shared.keys().isdisjoint(words) and {"=", "{", "template"}.isdisjoint(words):
-            variables = _rewrite_statement(tokens, start, end + 1, shared)
+            variables = _rewrite_statement(tokens, start, end + 1, shared, is_local=False)
             found += [Local(name, space, -1) for name, space in variables]
     return found
 
@@ -90,7 +91,7 @@ def _statement_start(tokens: Tokens, i: int) -> int:
 
 
 def _rewrite_statement(
-    tokens: Tokens, start: int, stop: int, words: dict[str, str]
+    tokens: Tokens, start: int, stop: int, words: dict[str, str], is_local: bool
 ) -> list[tuple[int, str]]:
     """Returns the name and the space of each variable that gets static storage."""
     text, output = tokens.text, tokens.output
@@ -125,7 +126,7 @@ def _rewrite_statement(
         else:
             output[first - 1] = f"; {prefix} {storage}{common[len(prefix) :]}"
         if space == "threadgroup":
-            _assign_initialiser(tokens, name, last)
+            _initialise(tokens, name, last, is_local)
     return [(name, space) for name, space in zip(names, spaces, strict=True) if space]
 
 
@@ -141,13 +142,18 @@ def _space(tokens: Tokens, specifiers: list[int], before_name: Span, spaces: dic
     return next((spaces[word] for word in words if word in spaces), "")
 
 
-def _assign_initialiser(tokens: Tokens, name: int, last: int) -> None:
-    """Every thread that reaches the declaration stores the value."""
+def _initialise(tokens: Tokens, name: int, last: int, is_local: bool) -> None:
+    """Every thread that reaches an initialiser stores its value. With none, a constructor runs."""
     text, output = tokens.text, tokens.output
+    variable = output[name]
     for i in tokens.outermost(name + 1, last):
         if text[i] in ("=", "{") or (text[i] == "(" and text[i - 1] not in OPERATOR_WORDS):
-            variable = output[name]
             value = f"::__metal::plain<decltype({variable})> __value"
             output[i] = f"; {{ {value} {output[i]}"
             output[last - 1] += f"; ::__metal::__initialise({variable}, __value); }}"
             return
+    if is_local:
+        output[last - 1] += f"; ::__metal::__construct({variable})"
+    else:
+        check = f"::__metal::needs_no_constructor<decltype({variable})>"
+        output[last - 1] += f'; static_assert({check}, "{_AT_PROGRAM_SCOPE}")'

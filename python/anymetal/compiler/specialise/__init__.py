@@ -13,6 +13,7 @@ from ..records import Kernel, Reflection, Specialised
 from . import builtins, constants
 from .arithmetic import define_arithmetic
 from .conditions import flatten_conditions
+from .construction import construct_at_start
 from .facts import find_facts, reject_unsupported
 from .irreducible import make_reducible
 from .link import Linker
@@ -74,6 +75,7 @@ def link_kernel(
             keep_exit_paths_in_loops(function)
         define_arithmetic(function)
     module.functions[entry.NAME] = wrap(module, record, initialisers)
+    construct_at_start(module)
     constants.define(module, reflection["constants"], values)
     return module, record
 
