@@ -336,7 +336,7 @@ def test_a_file_of_format_version_1_replays(device, replay):
     # Apple's compiler has never taken the last one.
     launches = range(1, 4 if device == "metal" else 5)
     status, printed = replay(GOLDEN, "--device", device, *(f"--launch={n}" for n in launches))
-    assert (status, printed.count(": identical\n")) == (0, len(launches))
+    assert (status, printed.count(": identical\n")) == (0, len(launches)), printed
 
 
 def test_a_file_of_format_version_1_replays_under_the_sanitizer(replay):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from ..dialect.verdicts import cases
 from ..mock_xcrun import MockXcrun
 
 ROOT = Path(__file__).parents[2]
@@ -48,3 +49,14 @@ def test_a_warning_of_apples_fails_a_shipped_shader(outcomes):
 
 def test_without_apples_compiler_nothing_is_said_to_pass(outcomes):
     assert outcomes(SHIPPED, newest=None) == {"skipped": 6}
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [(None, {"passed": 3}), ("true", {"passed": 2, "failed": 1})],
+    ids=["agrees", "accepts everything"],
+)
+def test_each_kind_of_verdict_in_the_table_is_tried(outcomes, then, expected):
+    one_of_each = {case.verdict: case.name for case in cases() if not case.only_ours}
+    test = "tests/dialect/test_xcrun.py::test_apple_gives_the_verdict"
+    assert outcomes([f"{test}[{name}]" for name in one_of_each.values()], then=then) == expected
