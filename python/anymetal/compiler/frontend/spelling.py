@@ -27,7 +27,7 @@ SPACES = {"1": "device", "3": "threadgroup", "4": "constant"}
 
 _UNSUPPORTED = {
     "textures and samplers": r"(?:texture|depth)(?:[123]d|cube|_buffer)\w*|sampler|\w*imageblock\w*"
-    r"|is_null_texture|sparse_color|gradient(?:[23]d|cube)|is_\w+_texture_\w+",
+    r"|access|is_null_texture|sparse_color|gradient(?:[23]d|cube)|is_\w+_texture_\w+",
     "ray tracing": r"raytracing|\w*acceleration_structure|intersect(?:or|ion_\w+)|ray_data"
     r"|MTL\w*(?:AccelerationStructure|Motion|Intersection)\w+",
     "Metal 4 tensors": r"tensor|cooperative_tensor|tensor_\w+|mpp|dextents|MetalPerformancePrim\S+"
