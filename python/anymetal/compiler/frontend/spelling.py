@@ -39,17 +39,14 @@ _UNSUPPORTED = {
     "indirect command buffers": r"command_buffer|(?:compute|render)_(?:command|pipeline_state)",
 }
 
+_ASSERTION = r"static assertion failed(?: due to requirement '.*')?: "
 _REWORDED = [
     (r"'[^']*(?:\b(?:operands|shape|plain|via)<|\b__\w)[^']*' \(aka ('[^']*')\)", r"\1"),
     (
         r"no matching member function for call to '__put_(\w+)'",
         r"cannot assign this value to '\1'",
     ),
-    (r"static assertion failed(?: due to requirement '.*')?: (Metal refuses .*)", r"\1"),
-    (
-        r"static assertion failed(?: due to requirement '.*')?: (a (?:vector|matrix|threadgroup) .*)",
-        r"\1",
-    ),
+    (rf"{_ASSERTION}(a (?:vector|matrix) has .*|a threadgroup object .*|Metal refuses .*)", r"\1"),
     (r"variable with 'loader_uninitialized' attribute", "a threadgroup variable"),
     (
         r"non-type template argument is not a constant expression",
