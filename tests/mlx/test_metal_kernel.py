@@ -35,6 +35,7 @@ def test_the_parameters_are_those_in_mlx_stubs():
     assert expected == [
         (p.name, "" if p.default is p.empty else repr(p.default))
         for p in inspect.signature(anymetal.metal_kernel).parameters.values()
+        if p.kind != p.KEYWORD_ONLY  # our own addition
     ]
 
 
