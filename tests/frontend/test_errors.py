@@ -146,6 +146,18 @@ def test_an_error_names_its_cause_and_place(front_end, case):
     assert not re.search(INTERNALS, error.text), error.text
 
 
+def test_products_and_masks_are_not_taken_for_declarations(front_end):
+    source = """
+        template <int N> enable_if_t<true && N && N < 3, int> few() { return N; }
+        constant int A = 2, B = 3;
+        constant int2 V(A * B, A & B);
+        float2 pair(float a) { return {a * M_PI_F, a * float{2}}; }
+    """ + body("""
+        float a = f[0], t[][2] = {{a * M_E_F, 1}, {a * half{1}, 2}};
+        for (int m = n; m & CHAR_BIT; m--) f[m] = t[m][0] * few<1>() + pair(a).x + V.x;""")
+    assert front_end(HEAD + source).warnings == ""
+
+
 def test_an_error_shows_the_line_with_a_caret(front_end):
     with pytest.raises(ShaderError) as caught:
         front_end("kernel void k(device float* x) {\n\tx[0] = y;\n}\n")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import limits
-from ..errors import ShaderError
+from ..errors import ShaderError, ToolchainError
 from ..records import Library, Options
 from . import clang, dialect, prelude
 from .checks import checked_ir
@@ -34,8 +34,8 @@ def compile_source(source: bytes, name: str, options: Options) -> Library:
     reporter = Reporter(name, text, version, only_warns=True)
     try:
         _compile(text, name, {**options, "stored": False}, reporter)
-    except ShaderError as error:
-        return library._replace(warnings=reporter.warnings + error.text)
+    except (ShaderError, ToolchainError) as error:
+        return library._replace(warnings=reporter.warnings + str(error))
     return library._replace(warnings=reporter.warnings)
 
 

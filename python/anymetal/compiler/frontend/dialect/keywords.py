@@ -165,7 +165,7 @@ def starts_lambda(tokens: Tokens, i: int) -> bool:
     before = text[i - 1]
     is_subscript = before in (")", "]", ">", "&", "*") or (is_name(before) and before != "return")
     is_attribute = "[" in (before, text[i + 1])
-    return not (is_subscript or is_attribute) and text[tokens.after(i)] in ("(", "{", "<")
+    return not (is_subscript or is_attribute) and text[tokens.after(i)] in ("(", "{")
 
 
 def lambda_body(tokens: Tokens, introducer: int) -> Span:

@@ -6,6 +6,7 @@ declaration's head or parameters, before `)` or `>`, or in a statement that can 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection
 
 from ..declarations import ADDRESS_SPACES, OPERATOR_WORDS, SPECIFIERS, Outline, space_aliases
@@ -144,7 +145,11 @@ def _in_heads(tokens: Tokens, outline: Outline) -> set[int]:
     found = set()
     for span in spans:
         for i in tokens.outermost(*span):
-            if text[i] in ("=", ":", "operator"):
+            # A `<` that nothing closes is in template arguments that hold a comparison.
+            is_unclosed = text[i] == "<" and i + 1 in itertools.islice(
+                tokens.outermost(i, span[1]), 2
+            )
+            if text[i] in ("=", ":", "operator") or is_unclosed:
                 break
             found.add(i)
     return found
@@ -175,12 +180,24 @@ def _can_only_declare(
     after = name + 1
     while text[after] == "[":
         after = tokens.after(after)
-    if text[before] in (";", "{", "}") or (text[before] == ":" and text[after] == "="):
-        if text[after] in ("=", "{"):
-            return True
-        # `a * b;` may be the condition of a `for`, or a statement that does nothing.
+    if text[before] in (";", "{", "}", ":") and text[after] == "=":
+        return True
+    if _starts_statement(tokens, words[0]):
+        # `a * b;` may also be a statement that does nothing.
         is_new = text.index(text[name]) == name
         is_known = NUMBER_TYPE.fullmatch(text[words[-1]]) or text[words[-1]] in type_names
-        return text[after] in (";", ",") and bool(is_known or is_new)
+        return text[after] in (";", ",", "{") and bool(is_known or is_new)
     opens_condition = text[before] == "(" and text[before - 1] in ("for", "if", "while", "switch")
     return opens_condition and text[after] in ("=", ":")
+
+
+def _starts_statement(tokens: Tokens, i: int) -> bool:
+    """As against an initialiser in braces, or the condition of a `for`."""
+    text = tokens.text
+    while text[i - 1] == "{" and text[i - 2] == "{":
+        i -= 1
+    if text[i - 1] == "{":
+        return text[i - 2] in (")", ";", "}", "else", "do", *SPECIFIERS)
+    if text[i - 1] == ";":
+        return text[_statement_start(tokens, i - 1) - 1] != "("
+    return text[i - 1] == "}"
