@@ -5,6 +5,8 @@ import textwrap
 
 import pytest
 
+from .. import header_macros
+
 STORED = """
 def stored(source, **options):
     out = np.zeros(1, np.int32)
@@ -58,6 +60,21 @@ def test_headers_mean_what_they_mean_to_a_preprocessor(check):
         assert stored('#include "main.h"', include_dirs="more", defines=defines) == 211
     """
     check(script, files)
+
+
+def test_a_macro_names_the_header_that_it_is_defined_as_at_that_point(check):
+    script = f"""
+        options = {{"defines": {header_macros.DEFINES!r}}}
+        for source, value in {header_macros.CASES!r}:
+            if value is None:
+                with pytest.raises(anymetal.CompileError, match="no.h|FILENAME"):
+                    stored(source, **options)
+            else:
+                assert stored(source, **options) == value, source
+        with pytest.raises(anymetal.CompileError, match="^<source>:7:"):
+            stored({header_macros.MISTAKE!r})
+    """
+    check(script, header_macros.FILES)
 
 
 def test_headers_that_include_each_other_often_are_inlined_once(check):

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 import anymetal
+from anymetal._cli import main
+
+from .. import header_macros
 
 HERE = Path(__file__).parent
 BASELINE = ["--target", "x86-64" if platform.machine() == "x86_64" else "aarch64"]
@@ -81,6 +84,41 @@ def test_packed_source_keeps_conditions_and_line_numbers(command, tmp_path):
     command("compile", "k.metal", "--target", "metal", cwd=tmp_path, PATH="/nowhere")
     with pytest.raises(anymetal.CompileError, match=r"^k\.metal:10:\d+: error: .*'b'"):
         anymetal.load_metallib(tmp_path / "k.metallib", device="cpu")
+
+
+@pytest.fixture
+def pack(tmp_path, monkeypatch):
+    """Packs a source that may include the files of header_macros, and loads it without them."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(source):
+        files = {**header_macros.FILES, "k.metal": source}
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        defines = [f"-D{name}={value}" for name, value in header_macros.DEFINES.items()]
+        with monkeypatch.context() as patch:
+            patch.setenv("PATH", "/nowhere")
+            assert main(["compile", "k.metal", "--target=metal", *defines]) == 0
+        for name in files:
+            (tmp_path / name).unlink()
+        return tmp_path / "k.metallib"
+
+    return run
+
+
+@pytest.mark.parametrize(("source", "value"), header_macros.CASES)
+def test_packed_source_takes_the_header_that_a_macro_names_at_that_point(pack, source, value):
+    packed = pack(source + "\nkernel void k(device int* x) { *x = VALUE; }")
+    if value is None:
+        with pytest.raises(anymetal.CompileError, match=r"no\.h|FILENAME"):
+            result_of(packed)
+    else:
+        assert result_of(packed) == value
+
+
+def test_a_header_that_a_macro_names_moves_no_line_of_packed_source(pack):
+    with pytest.raises(anymetal.CompileError, match=r"^k\.metal:7:"):
+        result_of(pack(header_macros.MISTAKE))
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,11 @@
 #include <cerrno>
 #include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 
+#include "backends/metal/source/header_macros.h"
 #include "backends/metal/source/lines.h"
 #include "core/system.h"
 #include "core/text.h"
@@ -63,14 +65,17 @@ struct Header {
 
 class Inliner {
  public:
-  Inliner(const core::Source& source, const std::function<std::vector<std::string>()>& lastFolders)
-      : source_(source), findLastFolders_(lastFolders) {}
+  Inliner(const core::Source& source, const std::function<std::vector<std::string>()>& lastFolders,
+          std::set<std::string> marked)
+      : source_(source), findLastFolders_(lastFolders), macros_(std::move(marked)) {}
+
+  const HeaderMacros& macros() const { return macros_; }
 
   std::string run() {
     for (const auto& [name, value] : source_.options.defines) {
       // Unlike preprocessorMacros, this takes parameters and any expression.
-      out_ += concat("#define ", name, " ", value, "\n");
-      macros_[name] = value;
+      const std::string definition = concat("#define ", name, " ", value, "\n");
+      out_ += macros_.follow(splitLines(definition).at(0)) + definition;
     }
     emit(splitLines(source_.text), source_.name, "", false);
     return std::move(out_);
@@ -102,13 +107,35 @@ class Inliner {
     return std::nullopt;
   }
 
+  // Those of the headers that a macro may name which are found, each with its path.
+  std::vector<HeaderMacros::Choice> findChoices(const std::string& macro,
+                                                const std::string& beside) {
+    std::vector<HeaderMacros::Choice> found;
+    if (macro.empty()) return found;
+    for (const auto& [header, condition] : macros_.choices(macro)) {
+      if (const auto path = find(header, beside)) found.push_back({*path, condition});
+    }
+    return found;
+  }
+
   // Answers __has_include for the headers that the compiler would not find.
   std::string answerQueries(const Line& line, const std::string& beside) {
     constexpr std::string_view kQuery = "__has_include";
     std::string code = line.code;
     for (size_t at = code.find(kQuery); at != std::string::npos; at = code.find(kQuery, at + 1)) {
       const size_t start = code.find_first_not_of(" \t(", at + kQuery.size());
-      if (start == std::string::npos || !find(code.substr(start), beside)) continue;
+      if (start == std::string::npos) continue;
+      if (const std::string macro = firstWord(code.substr(start)); !macro.empty()) {
+        const size_t end = code.find_first_not_of(" \t", start + macro.size());
+        if (end == std::string::npos || code[end] != ')') continue;
+        std::string known;
+        for (const auto& choice : findChoices(macro, beside)) known += choice.condition + " || ";
+        if (known.empty()) continue;
+        code.insert(end, ")").insert(at, "(" + known);
+        at = end + known.size();
+        continue;
+      }
+      if (!find(code.substr(start), beside)) continue;
       const size_t end = code.find(')', code.find_first_of("\">", start + 1));
       if (end != std::string::npos) code.replace(at, end + 1 - at, "1");
     }
@@ -157,23 +184,32 @@ class Inliner {
     header.open = false;
   }
 
+  // False if the line is left as it is.
+  bool includeByMacro(const Line& line, const std::string& file, const std::string& beside) {
+    const auto choices = findChoices(firstWord(line.code) == line.code ? line.code : "", beside);
+    if (choices.empty()) return false;
+    const char* directive = "#if ";
+    for (const auto& [path, condition] : choices) {
+      out_ += concat(std::exchange(directive, "#elif "), condition, "\n");
+      branches_.push_back(++branchCount_);
+      include(path);
+      branches_.pop_back();
+    }
+    out_ += concat("#else\n", lineDirective(numberOf(line), file), line.text, "#endif\n");
+    return true;
+  }
+
+  static size_t numberOf(const Line& line) {
+    return line.next - static_cast<size_t>(std::count(line.text.begin(), line.text.end(), '\n'));
+  }
+
   bool isOpen(size_t branch) const {
     return std::find(branches_.begin(), branches_.end(), branch) != branches_.end();
   }
 
-  void track(const Line& line) {
-    if (line.directive == "define") {
-      const std::string name = firstWord(line.code);
-      const size_t value = line.code.find_first_not_of(" \t", name.size());
-      if (value != std::string::npos && value > name.size()) {
-        // A header is named by a macro only if that has one definition.
-        const auto [entry, isNew] = macros_.emplace(name, line.code.substr(value));
-        if (!isNew && !source_.options.defines.count(name)) entry->second.clear();
-      }
-    } else if (line.directive == "undef") {
-      for (auto& entry : headers_) {
-        if (entry.second.guard == line.code) entry.second.seen.reset();
-      }
+  void forgetGuard(const std::string& macro) {
+    for (auto& entry : headers_) {
+      if (entry.second.guard == macro) entry.second.seen.reset();
     }
   }
 
@@ -190,15 +226,17 @@ class Inliner {
       if (continues || (opensCondition(line) && !std::exchange(guarded, false))) {
         branches_.push_back(++branchCount_);
       }
-      track(line);
+      if (line.directive == "undef") forgetGuard(line.code);
+      if (const std::string markers = macros_.follow(line); !markers.empty()) {
+        out_ += markers + lineDirective(numberOf(line), file);
+        inlined = true;
+      }
 
       bool replaced = isPragmaOnce(line);
       if (line.directive == "include" || line.directive == "import") {
-        const auto macro = macros_.find(line.code);
-        if (const auto path = find(macro == macros_.end() ? line.code : macro->second, beside)) {
-          include(*path);
-          replaced = true;
-        }
+        const std::optional<std::string> path = find(line.code, beside);
+        if (path) include(*path);
+        replaced = path || includeByMacro(line, file, beside);
       } else if (line.directive == "if" || line.directive == "elif") {
         const std::string code = answerQueries(line, beside);
         replaced = code != line.code;
@@ -216,7 +254,7 @@ class Inliner {
   const std::function<std::vector<std::string>()>& findLastFolders_;
   std::optional<std::vector<std::string>> lastFolders_;
   std::map<std::pair<dev_t, ino_t>, Header> headers_;
-  std::map<std::string, std::string> macros_;
+  HeaderMacros macros_;
   std::vector<size_t> branches_ = {0};  // of the conditions that are open, each numbered once
   size_t branchCount_ = 0;
   std::string out_;
@@ -229,7 +267,11 @@ std::string inlineIncludes(const core::Source& source,
   if (source.text.find('\0') != std::string::npos) {
     throw CompileError(source.name + " holds a null character: save it as UTF-8");
   }
-  return Inliner(source, lastFolders).run();
+  // A macro is defined before it is known to name a header, so markers take a second pass.
+  Inliner first(source, lastFolders, {});
+  std::string text = first.run();
+  if (first.macros().needed().empty()) return text;
+  return Inliner(source, lastFolders, first.macros().needed()).run();
 }
 
 }  // namespace anymetal::metal

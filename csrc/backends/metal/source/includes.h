@@ -9,7 +9,7 @@
 //                         #line 2 "<source>"
 //
 // Conditions are left to the compiler. So is a header that is not found: it may be one of Metal's,
-// or in a branch that is not taken.
+// or in a branch that is not taken. header_macros.h has how `#include MACRO` is left to it.
 #pragma once
 
 #include <functional>
