@@ -135,6 +135,7 @@ class Capture {
       record.set(std::string("buffers"), memory->buffers());
       record.set(std::string("regions"), memory->saveAll(file_));
       file_.append("CALL", record);
+      file_.publish();
     });
     // The launches of a command block share one error buffer.
     const std::optional<std::string> earlier = reportsIn(launch.bindings);
@@ -155,8 +156,8 @@ class Capture {
     });
   }
 
-  void finish() {
-    save([&] { file_.finish(); });
+  void finish(bool failed) {
+    if (!failed || file_.isPublished()) save([&] { file_.finish(); });
     if (failure_) throw Error(concat("the capture is incomplete: ", *failure_));
   }
 
@@ -201,11 +202,11 @@ void startCapture(const std::string& path) {
   observed = true;
 }
 
-void stopCapture() {
+void stopCapture(bool failed) {
   auto& current = perProcess<Current>();
   observed = false;  // first, or threads that keep launching could keep the lock from us
   const std::scoped_lock lock(current.mutex);
-  if (const std::unique_ptr<Capture> capture = std::move(current.capture)) capture->finish();
+  if (const std::unique_ptr<Capture> capture = std::move(current.capture)) capture->finish(failed);
 }
 
 bool isObserved() { return observed.load(std::memory_order_relaxed); }

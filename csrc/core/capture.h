@@ -24,7 +24,8 @@ struct Launch {
 ANYMETAL_EXPORT void startCapture(const std::string& path);
 
 // A launch that cannot be saved runs all the same, and ends the saving. This then throws Error.
-ANYMETAL_EXPORT void stopCapture();
+// If the run has `failed` before its first launch, an older capture stays as it was.
+ANYMETAL_EXPORT void stopCapture(bool failed);
 
 // While this holds, the next stands in for Pipeline::encode. It waits for the work.
 bool isObserved();

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -34,11 +36,41 @@ std::string header(uint64_t fileSize) {
 }  // namespace
 
 CaptureFile::CaptureFile(std::string path)
-    : path_(std::move(path)),
-      file_(open(path_.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+    : path_(std::move(path)), file_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
   // A pipe will not do, as the header is written again at the end.
-  if (!file_ || lseek(file_.get(), 0, SEEK_SET) != 0) fail();
+  struct stat status{};
+  if (!file_ || lseek(file_.get(), 0, SEEK_SET) != 0 || fstat(file_.get(), &status) != 0) fail();
+  keepsOlder_ = S_ISREG(status.st_mode) && status.st_size > 0;
+  if (!keepsOlder_) begin();
+}
+
+CaptureFile::~CaptureFile() {
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+// A draft is made only once there is something to write, so that a process that is killed before
+// then leaves none.
+void CaptureFile::begin() {
+  if (keepsOlder_) {
+    std::string draft = parentOf(canonical(path_)) + "/.anymetal-capture-XXXXXX";
+    struct stat older{};
+    if (File made(mkostemp(draft.data(), O_CLOEXEC)); made) {
+      if (fstat(file_.get(), &older) == 0) fchmod(made.get(), older.st_mode & 0777);
+      file_ = std::move(made);
+      draft_ = std::move(draft);
+    } else if (errno != EACCES || ftruncate(file_.get(), 0) != 0) {  // only the file is writable
+      fail();
+    }
+  }
   write(header(0));
+}
+
+void CaptureFile::publish() {
+  if (!keepsOlder_) return;
+  if (size_ == 0) begin();
+  if (!draft_.empty() && std::rename(draft_.c_str(), canonical(path_).c_str()) != 0) fail();
+  draft_.clear();
+  keepsOlder_ = false;
 }
 
 wire::Value CaptureFile::store(uint64_t size, const Read& read) {
@@ -60,6 +92,7 @@ void CaptureFile::append(std::string_view tag, const wire::Value& record) {
 }
 
 void CaptureFile::finish() {
+  publish();
   if (lseek(file_.get(), 0, SEEK_SET) != 0) fail();
   write(header(size_));
 }
@@ -80,6 +113,7 @@ int64_t CaptureFile::numberOf(std::string_view data) {
 }
 
 void CaptureFile::appendBytes(std::string_view tag, std::string_view body) {
+  if (size_ == 0) begin();
   write(sealed(concat(tag, bytesOf(uint64_t{body.size()}), bytesOf(crc32(body)))));
   write(body);
 }

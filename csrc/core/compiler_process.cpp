@@ -1,6 +1,8 @@
 #include "core/compiler_process.h"
 
 #include <anymetal/error.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -19,6 +21,7 @@
 #include <set>
 
 #include "core/fork.h"
+#include "core/interrupt.h"
 #include "core/system.h"
 #include "core/text.h"
 
@@ -106,6 +109,7 @@ class Process {
                                 ". Install the anymetal package, or set ANYMETAL_COMPILER to its "
                                 "`anymetal` program"));
     }
+    fcntl(socket_.get(), F_SETFL, O_NONBLOCK);
   }
 
   Process(const Process&) = delete;
@@ -116,6 +120,7 @@ class Process {
 
   // Nothing if the compiler has gone, or is no compiler.
   std::optional<wire::Value> exchange(const wire::Value& request) {
+    throwIfInterrupted();  // a run of quick answers has no long wait
     const std::string body = request.encode();
     uint64_t length = body.size();
     std::array<char, kMagic.size() + sizeof length> header{};
@@ -163,10 +168,18 @@ class Process {
   std::string heldLibrary;
 
  private:
+  // After a send or a receive that failed. False if it is no use to try again.
+  bool waitFor(short event) const {
+    if (errno != EAGAIN && errno != EINTR) return false;
+    pollfd wanted{socket_.get(), event, 0};
+    if (poll(&wanted, 1, static_cast<int>(kInterruptInterval.count())) <= 0) throwIfInterrupted();
+    return true;
+  }
+
   bool send(std::string_view data) const {
     while (!data.empty()) {
       const ssize_t count = sendQuietly(socket_, data);
-      if (count < 0 && errno != EINTR) return false;
+      if (count < 0 && !waitFor(POLLOUT)) return false;
       if (count > 0) data.remove_prefix(static_cast<size_t>(count));
     }
     return true;
@@ -175,7 +188,7 @@ class Process {
   bool receive(char* data, size_t size) const {
     for (size_t filled = 0; filled < size;) {
       const ssize_t count = recv(socket_.get(), data + filled, size - filled, 0);
-      if (count == 0 || (count < 0 && errno != EINTR)) return false;
+      if (count == 0 || (count < 0 && !waitFor(POLLIN))) return false;
       if (count > 0) filled += static_cast<size_t>(count);
     }
     return true;
@@ -200,8 +213,10 @@ class Lease {
   explicit Lease(const std::string& identity) : pool_(perProcess<Pool>()) {
     {
       std::unique_lock lock(pool_.mutex);
-      pool_.freed.wait(lock, [&] { return pool_.free > 0; });
-      --pool_.free;
+      if (isCounted_) {
+        waitInterruptibly(pool_.freed, lock, [&] { return pool_.free > 0; });
+        --pool_.free;
+      }
       if (pool_.idle.empty()) return;
       process = std::move(pool_.idle.back());
       pool_.idle.pop_back();
@@ -213,6 +228,7 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
 
   ~Lease() {
+    if (!isCounted_) return;
     const std::scoped_lock lock(pool_.mutex);
     ++pool_.free;
     pool_.freed.notify_one();
@@ -228,6 +244,9 @@ class Lease {
 
  private:
   Pool& pool_;
+  // Nobody may wait for a thread that runs the host's check. The check takes Python's lock, which
+  // the waiter may hold, and it runs signal handlers, which may compile too.
+  const bool isCounted_ = interruptCheck() == nullptr;
 };
 
 }  // namespace

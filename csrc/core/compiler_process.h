@@ -16,7 +16,8 @@ struct HeldLibrary {
   std::function<wire::Value()> load;
 };
 
-// Returns the reply, which may describe an error. Throws CompileError if none comes.
+// Returns the reply, which may describe an error. Throws CompileError if none comes. If the wait
+// is interrupted, the compiler is killed with its tools.
 wire::Value askCompiler(const std::vector<std::string>& command, wire::Value request,
                         const HeldLibrary* library = nullptr);
 

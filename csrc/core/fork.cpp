@@ -1,10 +1,14 @@
 #include "core/fork.h"
 
+#include <anymetal/error.h>
 #include <pthread.h>
 
 #include <condition_variable>
+#include <map>
 #include <mutex>
-#include <set>
+#include <thread>
+
+#include "core/interrupt.h"
 
 namespace anymetal::core {
 namespace {
@@ -25,7 +29,7 @@ void unlockBrief() { pthread_mutex_unlock(&briefMutex); }
 struct HeldAddresses {
   std::mutex mutex;
   std::condition_variable released;
-  std::set<const void*> addresses;
+  std::map<const void*, std::thread::id> addresses;  // each with its holder
 };
 
 }  // namespace
@@ -35,7 +39,13 @@ uint32_t processGeneration() { return generation.load(std::memory_order_relaxed)
 AddressLock::AddressLock(const void* address) : address_(address) {
   auto& held = perProcess<HeldAddresses>();
   std::unique_lock lock(held.mutex);
-  held.released.wait(lock, [&] { return held.addresses.insert(address).second; });
+  waitInterruptibly(held.released, lock, [&] {
+    const auto [entry, isNew] = held.addresses.emplace(address, std::this_thread::get_id());
+    if (!isNew && entry->second == std::this_thread::get_id()) {
+      throw Error("a signal's handler cannot use the kernel whose compile it has interrupted");
+    }
+    return isNew;
+  });
 }
 
 AddressLock::~AddressLock() {

@@ -30,7 +30,8 @@ T& perProcess() {
 }
 
 // A lock on an address, which may be held for as long as a compile takes. In the child of a fork it
-// is free. So what it guards must be changed in one step, once the slow work is done.
+// is free. So what it guards must be changed in one step, once the slow work is done. The wait
+// for it can be interrupted.
 class AddressLock {
  public:
   explicit AddressLock(const void* address);

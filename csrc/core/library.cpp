@@ -203,19 +203,14 @@ const Constant& Library::constant(const std::string& kernel,
 std::shared_ptr<Function> Library::function(const std::string& kernel,
                                             const ConstantValues& constants) {
   if (Library* unit = require(kernel).unit) return unit->function(kernel, constants);
-  std::unique_ptr<Function>* slot = nullptr;
-  {
-    const BriefLock lock;
-    slot = &functions_[{kernel, constants}];
-    if (*slot) return {shared_from_this(), slot->get()};
-  }
-  const AddressLock making(slot);
-  if (!*slot) {
-    std::unique_ptr<Function> made = makeFunction(kernel, constants);
-    const BriefLock lock;
-    *slot = std::move(made);
-  }
-  return {shared_from_this(), slot->get()};
+  struct Held {
+    std::shared_ptr<Library> library;
+    std::shared_ptr<Function> function;  // it refers to the library, so it goes first
+  };
+  const auto held = std::make_shared<Held>(
+      Held{shared_from_this(),
+           functions_.get({kernel, constants}, [&] { return makeFunction(kernel, constants); })});
+  return {held, held->function.get()};
 }
 
 std::unique_ptr<Function> Library::makeFunction(const std::string& kernel,

@@ -4,7 +4,6 @@
 #include <anymetal/export.h>
 #include <anymetal/warning.h>
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,6 +16,7 @@
 #include "core/apple_library.h"
 #include "core/backend.h"
 #include "core/function.h"
+#include "core/function_cache.h"
 #include "core/library_bytes.h"
 #include "core/metallib.h"
 #include "core/program.h"
@@ -50,7 +50,8 @@ class ANYMETAL_EXPORT Library : public std::enable_shared_from_this<Library> {
   // These throw ArgumentError, with suggestions, for what the library does not have.
   const Constant& constant(const std::string& kernel,
                            const std::variant<std::string, int64_t>& nameOrIndex) const;
-  // The same function each time. It keeps the library alive. A device's own compiler runs now.
+  // The same function while it is held. It keeps the library alive. A device's own compiler runs
+  // now.
   std::shared_ptr<Function> function(const std::string& kernel, const ConstantValues& constants);
 
  private:
@@ -83,7 +84,7 @@ class ANYMETAL_EXPORT Library : public std::enable_shared_from_this<Library> {
   std::vector<std::shared_ptr<Library>> units_;  // one for each source file that a metallib holds
   std::vector<std::string> names_;
   std::unordered_map<std::string, Origin> kernels_;
-  std::map<std::pair<std::string, ConstantValues>, std::unique_ptr<Function>> functions_;
+  FunctionCache functions_;
 };
 
 // Throws ArgumentError if the constant already has a value.

@@ -35,6 +35,22 @@ Reflection reflectionOf(Value kernels, Value constants) {
 
 }  // namespace
 
+LoadedCode::Any LoadedCode::find(Key key, const std::function<Any()>& load) const {
+  Any* slot = nullptr;
+  {
+    const BriefLock lock;
+    slot = &loaded_[key];
+    if (*slot) return *slot;
+  }
+  const AddressLock loading(slot);
+  if (!*slot) {
+    Any made = load();
+    const BriefLock lock;
+    *slot = std::move(made);
+  }
+  return *slot;
+}
+
 Metallib::Metallib(LibraryBytes bytes) : container_(std::move(bytes)) {
   reading([&] {
     const Value directory = Value::decode(container_.directory());
@@ -96,9 +112,11 @@ std::unique_ptr<const StoredKernel> Metallib::load(const Entry& entry) const {
   Value record = Value::decode(container_.data(entry.record));
   Reflection reflection = reflectionOf(Value::list({record.take("kernel")}), Value::list());
   if (reflection.kernels[0].name != entry.name) throw Malformed("a kernel has two names");
-  return std::make_unique<const StoredKernel>(StoredKernel{*this, std::move(reflection.kernels[0]),
+  return std::make_unique<const StoredKernel>(StoredKernel{*this,
+                                                           std::move(reflection.kernels[0]),
                                                            units_[entry.unit].constants,
-                                                           record.take("families")});
+                                                           record.take("families"),
+                                                           {}});
 }
 
 std::string Metallib::part(const Value& reference) const {

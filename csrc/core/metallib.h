@@ -4,10 +4,13 @@
 #include <anymetal/library.h>
 
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "core/container.h"
@@ -18,11 +21,31 @@ namespace anymetal::core {
 
 class Metallib;
 
+// The code that devices have loaded from a kernel's records. All values of its function constants
+// share it. Any number of threads may use it at once.
+class LoadedCode {
+ public:
+  // `load` is called the first time, and returns a shared_ptr<const Code>.
+  template <typename Code, typename Load>
+  std::shared_ptr<const Code> get(const void* device, const wire::Value& record, Load load) const {
+    return std::static_pointer_cast<const Code>(find({device, &record}, load));
+  }
+
+ private:
+  using Key = std::pair<const void*, const wire::Value*>;
+  using Any = std::shared_ptr<const void>;
+
+  Any find(Key key, const std::function<Any()>& load) const;
+
+  mutable std::map<Key, Any> loaded_;
+};
+
 struct StoredKernel {
   const Metallib& library;
   Kernel kernel;
   const std::vector<Constant>& constants;  // of its source file, in the order of its table
   wire::Value families;                    // what each family of devices has to run it
+  LoadedCode loaded;
 };
 
 // Any number of threads may use it at once. What makes no sense in the file is an Error.

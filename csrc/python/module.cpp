@@ -11,6 +11,7 @@
 #include "core/cache.h"
 #include "core/command_block.h"
 #include "core/compiler_install.h"
+#include "core/interrupt.h"
 #include "core/library.h"
 #include "core/profile.h"
 #include "python/argument.h"
@@ -283,6 +284,10 @@ void defineFunction(py::module_& module) {
   Strided::type = py::class_<Strided>(module, "Strided")
                       .def(py::init<py::object>())
                       .def_readonly("array", &Strided::array);
+  module.def("compile_all", [](const std::vector<Function>& functions) {
+    const WithoutGil released;
+    core::runInParallel(functions.size(), [&](size_t i) { functions[i].core->compile(nullptr); });
+  });
   module.def("enter_block", &core::CommandBlock::enter);
   module.def("leave_block", &leaveBlock);
 }

@@ -50,13 +50,19 @@ class Profile:
         return self._dispatches
 
     def save(self, path: Path) -> None:
-        """Write a trace in Chrome's JSON format, which https://ui.perfetto.dev opens."""
+        """Write a trace in Chrome's JSON format, which https://ui.perfetto.dev opens.
+
+        Raises:
+            ValueError: The file exists, and is no trace.
+        """
         import json
+        import os
 
         from ._profile_views import trace
+        from .compiler import files
 
-        with open(path, "w", encoding="ascii") as file:
-            json.dump(trace(self.dispatches), file)
+        files.check_record(os.fsdecode(path), files.TRACE)
+        files.write(os.fsdecode(path), json.dumps(trace(self.dispatches)).encode())
 
     def __repr__(self) -> str:
         from ._profile_views import table

@@ -326,7 +326,60 @@ def test_a_capture_that_cannot_start_says_why(path, tmp_path, replay):
         pass
     with anymetal.capture(path), pytest.raises(RuntimeError, match="already"):
         anymetal.capture(path).__enter__()
-    assert replay(path) == (0, "0 launches: results match\n")
+
+
+def test_replaying_no_launches_is_no_success(path, replay):
+    shutil.copy(GOLDEN, path)
+    with anymetal.capture(path):
+        pass
+    status, printed = replay(path)
+    assert (status, "holds no launches" in printed) == (1, True)
+
+
+def test_an_older_capture_stays_whole_until_a_launch_is_saved(lib, python, path, replay):
+    shutil.copy(GOLDEN, path)
+    with pytest.raises(TypeError), anymetal.capture(path):
+        lib.add("no array", 1)
+    python(f"anymetal.capture({str(path)!r}).__enter__(); os._exit(0)")
+    assert path.read_bytes() == GOLDEN.read_bytes()
+
+    link = path.with_name("link")
+    link.symlink_to(path)
+    with pytest.raises(TypeError), anymetal.capture(link):  # noqa: PT012
+        lib.add(np.zeros(1, np.int32), 1)
+        lib.add("no array", 1)
+    assert replay(path)[1].endswith("1 launch, 1 identical: results match\n")
+    assert sorted(path.parent.iterdir()) == [link, path]
+
+
+def test_an_older_capture_stays_whole_if_the_first_launch_cannot_be_saved(path, tmp_path):
+    shutil.copy(GOLDEN, path)
+    header = tmp_path / "k.h"
+    header.write_text("kernel void k() {}")
+    kernel = anymetal.compile_shader(f'#include "{header}"', device="cpu").k
+    header.unlink()
+    with pytest.raises(RuntimeError, match="incomplete"), anymetal.capture(path):
+        kernel(threads=1)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (GOLDEN.read_bytes(), [path])
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("k.metal", b"// mine"),
+        ("k.capture", b"kernel void k() {}"),
+        ("k.json", b"kernel void k() {}"),
+        ("table", b"{1, 2, 3}"),
+        ("k.metallib", b"\x89ANYMTL\n"),
+    ],
+)
+def test_neither_a_capture_nor_a_trace_replaces_what_may_be_an_input(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(ValueError, match="would overwrite"), anymetal.capture(tmp_path / name):
+        pass
+    with pytest.raises(ValueError, match="would overwrite"):
+        anymetal.profile().save(tmp_path / name)
+    assert (tmp_path / name).read_bytes() == data
 
 
 def test_a_file_of_format_version_1_replays(device, replay):

@@ -131,3 +131,30 @@ def test_memory_grows_with_neither_launches_nor_the_grid_nor_dropped_libraries(p
         after = usage()
         assert after[0] - before[0] < 256 and after[1:] == before[1:], (before, after)
     """)
+
+
+@on_linux
+def test_many_values_of_a_constant_take_bounded_memory(python, tmp_path):
+    (tmp_path / "k.metal").write_text(
+        "constant int C [[function_constant(0)]]; kernel void k(device int* x) { *x = C; }"
+    )
+    script = """
+        from anymetal._cli import main
+        assert main(["compile", "k.metal", "-j1"]) == 0
+        lib, x = anymetal.load_metallib("k.metallib", device="cpu"), np.zeros(1, np.int32)
+        def usage_after(values):
+            for value in values:
+                lib.get_kernel_function("k", {"C": value})(x)
+                assert x[0] == value
+            pages = int(open("/proc/self/statm").read().split()[1])
+            return pages, open("/proc/self/maps").read().count("memfd")
+        held = lib.get_kernel_function("k", {"C": -1})
+        with held.command_block():
+            held.set_arg(0, x)
+            before = usage_after(range(3000))
+            lib.get_kernel_function("k", {"C": -1}).dispatch(1)  # it has the same bindings
+        assert x[0] == -1
+        after = usage_after(range(100_000))
+        assert after[0] - before[0] < 256 and after[1] == before[1] < 20, (before, after)
+    """
+    python(script, cwd=tmp_path)

@@ -64,6 +64,12 @@ def test_an_empty_profile_prints_and_saves(tmp_path):
     assert (str(profile_of()), saved(profile_of(), tmp_path)) == ("no dispatches", [])
 
 
+def test_a_trace_replaces_an_earlier_one_of_any_name(tmp_path):
+    profile_of(Dispatch("old", "cpu", (1, 1, 1), 1)).save(tmp_path / "run")
+    profile_of().save(tmp_path / "run")
+    assert json.loads((tmp_path / "run").read_text())["traceEvents"] == []
+
+
 def test_a_trace_names_its_tracks_and_overlaps_nothing_on_one(tmp_path):
     runs = [("cuda", 7, 0), ("cuda", 7, 1), ("cuda", 7, 2), ("cuda", 8, 0), ("cpu", 7, 1)]
     dispatches = [

@@ -89,6 +89,36 @@ def test_a_precompiled_kernel_finds_its_constants_and_what_follows_from_them(dri
         function()
 
 
+def test_many_values_of_a_constant_take_bounded_memory(driver):
+    seen, x = [], Tensor(driver, [0] * 30)
+    library = anymetal.load_metallib(SOURCE.parents[1] / "metallib/version1.metallib")
+
+    def kernel(launch):
+        if launch.threads == (1, 1, 1):  # the probe
+            launch.array(0, np.uint8, 12)[:] = [1, 1, 1, 0, 1, 1, 0, 0, 0, 1, 1, 1]
+        seen.append(driver.memory(launch.constants + 64, 1, np.int32)[0])
+
+    def launch(factor):
+        function = library.get_kernel_function("row_sums", {"weighted": False, "factor": factor})
+        function(x, x, (5, (0, 0)), groups=(2, 3), group_size=5, threadgroup_memory=20)
+
+    def allocations_after(factors):
+        for factor in factors:
+            launch(factor)
+        anymetal.synchronize()
+        return len(driver.allocations)
+
+    driver.kernel = kernel
+    assert allocations_after(range(1100)) == allocations_after(range(1100, 1200))
+    assert (sorted(seen), len(driver.modules)) == (sorted([*range(1200)] * 2), 2)
+
+    # A late value that is used often becomes as quick as the first.
+    allocations_after([5000] * 100)
+    copies = len(driver.copies)
+    allocations_after([5000] * 2)
+    assert (seen[-2:], len(driver.copies)) == ([5000, 5000], copies)
+
+
 def test_the_ptx_in_a_library_of_format_version_1_is_launched(driver):
     def probe(launch):  # as in the test above, for five parameters and two constants
         launch.array(0, np.uint8, 12)[:] = [1, 1, 1, 0, 1, 1, 0, 0, 0, 1, 1, 1]

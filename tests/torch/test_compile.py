@@ -35,6 +35,19 @@ def test_both_branches_of_cond_are_in_one_library(agree, tensors, tmp_path):
     assert "::cos(" in file.read_text()
 
 
+def test_a_dump_that_was_edited_is_kept(tmp_path):
+    def dump():
+        torch.compiler.reset()
+        torch.compile(torch.sin, backend="anymetal", options={"dump_dir": tmp_path})(torch.ones(3))
+        return sorted(tmp_path.iterdir())
+
+    (first,) = dump()
+    assert dump() == [first]
+    source = first.read_text()
+    first.write_text("// mine")
+    assert [file.read_text() for file in dump()] == ["// mine", source]
+
+
 def test_dynamic_shapes_need_one_compile(agree, tensors, tmp_path):
     def normalise(x):
         return x.softmax(-1) + x.sum(0) / x.shape[1] + (x.shape[0] - 9) // 4

@@ -7,18 +7,17 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <future>
 #include <new>
 #include <utility>
 
 #include "backends/cpu/abi.h"
 #include "backends/cpu/code_supply.h"
-#include "backends/cpu/image.h"
 #include "backends/cpu/job.h"
 #include "backends/cpu/launch.h"
 #include "backends/cpu/layout.h"
 #include "backends/sanitizer/pipeline.h"
 #include "core/fork.h"
+#include "core/interrupt.h"
 #include "core/profile.h"
 #include "core/system.h"
 #include "core/text.h"
@@ -35,12 +34,6 @@ constexpr const char* kName = "cpu";
 constexpr uint64_t kSmallDispatch = 16384;
 constexpr std::chrono::microseconds kPatience{50'000};
 
-// The kernel's code for one lane layout.
-struct Variant {
-  Image image;
-  uint64_t scratchBytes;
-};
-
 class Pipeline final : public core::Pipeline {
  public:
   Pipeline(const core::Kernel& kernel, std::unique_ptr<CodeSupply> supply, bool checksBounds)
@@ -49,22 +42,13 @@ class Pipeline final : public core::Pipeline {
         facts_(supply_->facts()),
         checksBounds_(checksBounds) {}
 
-  Pipeline(const Pipeline&) = delete;
-  Pipeline& operator=(const Pipeline&) = delete;
-
-  ~Pipeline() override {
-    for (const std::atomic<const Variant*>& variant : variants_) delete variant.load();
-  }
-
   const core::Kernel& kernel() const override { return kernel_; }
   const core::Facts& facts() const override { return facts_; }
   uint32_t maxThreadsPerGroup() const override { return kernel_.maxThreads; }
 
   void prepare() override {
     const std::array<LaneLayout, 2> layouts = supply_->usualLayouts();
-    std::future<void> second = std::async([&] { variant(layouts[1]); });
-    variant(layouts[0]);
-    second.get();
+    core::runInParallel(layouts.size(), [&](size_t number) { variant(layouts[number]); });
   }
 
   void encode(const core::Bindings& bindings, const core::Grid& requested) override {
@@ -87,7 +71,7 @@ class Pipeline final : public core::Pipeline {
     uint64_t scratchBytes = 0;
     for (unsigned number = 0; number <= sizes.raggedAxes; ++number) {
       if (!sizes.has(number)) continue;
-      const Variant* code = small ? loadedFor(layouts[number]) : nullptr;
+      const NativeCode* code = small ? loadedFor(layouts[number]) : nullptr;
       if (!code) code = &variant(layouts[number]);
       makeshift = makeshift || code != variants_[layouts[number].number()];
       entries[number] = code->image.entry();
@@ -109,21 +93,21 @@ class Pipeline final : public core::Pipeline {
 
  private:
   // The best code at hand that is right wherever this layout is.
-  const Variant* loadedFor(LaneLayout layout) const {
+  const NativeCode* loadedFor(LaneLayout layout) const {
     for (const LaneLayout candidate : {layout, {layout.row, false}, {0, false}}) {
-      const Variant* loaded = variants_[candidate.number()].load(std::memory_order_acquire);
+      const NativeCode* loaded = variants_[candidate.number()].load(std::memory_order_acquire);
       if (loaded) return loaded;
     }
     return nullptr;
   }
 
-  const Variant& variant(LaneLayout layout) {
-    std::atomic<const Variant*>& slot = variants_[layout.number()];
-    if (const Variant* loaded = slot.load(std::memory_order_acquire)) return *loaded;
+  const NativeCode& variant(LaneLayout layout) {
+    std::atomic<const NativeCode*>& slot = variants_[layout.number()];
+    if (const NativeCode* loaded = slot.load(std::memory_order_acquire)) return *loaded;
     const core::AddressLock lock(&slot);
     if (!slot.load()) {
-      const NativeCode code = supply_->code(layout);
-      slot.store(new Variant{Image(code.image), code.scratchBytes});
+      owned_[layout.number()] = supply_->code(layout);
+      slot.store(owned_[layout.number()].get());
     }
     return *slot.load();
   }
@@ -132,7 +116,8 @@ class Pipeline final : public core::Pipeline {
   const std::unique_ptr<const CodeSupply> supply_;
   const core::Facts& facts_;
   const bool checksBounds_;
-  std::array<std::atomic<const Variant*>, LaneLayout::kCount> variants_{};  // owned
+  std::array<std::atomic<const NativeCode*>, LaneLayout::kCount> variants_{};
+  std::array<std::shared_ptr<const NativeCode>, LaneLayout::kCount> owned_;
   std::atomic<double> secondsPerThread_{0};  // in the last dispatch; 0 before the first
   std::atomic<int64_t> makeshiftMicroseconds_{0};
 };

@@ -41,15 +41,16 @@ class FromCompiler final : public CodeSupply {
     return {{{anyShape ? 0 : core::kSimdWidth, false}, {core::kSimdWidth, true}}};
   }
 
-  NativeCode code(LaneLayout layout) const override {
-    Value code =
+  std::shared_ptr<const NativeCode> code(LaneLayout layout) const override {
+    const Value code =
         program_.lower(specialised_, Value::dict({{"stage", std::string(kFamily)},
                                                   {"target", target_},
                                                   {"row", int64_t{layout.row}},
                                                   {"full", int64_t{layout.full}},
                                                   {"checked", int64_t{checksBounds_}},
                                                   {"system", std::string(core::systemName())}}));
-    return {code.take("image").takeText(), static_cast<uint64_t>(code["scratch_bytes"].number())};
+    return std::make_shared<const NativeCode>(
+        code["image"].text(), static_cast<uint64_t>(code["scratch_bytes"].number()));
   }
 
  private:
@@ -80,7 +81,9 @@ class FromLibrary final : public CodeSupply {
     return {nearest({core::kSimdWidth, false}), nearest({core::kSimdWidth, true})};
   }
 
-  NativeCode code(LaneLayout layout) const override { return code_.code(layout); }
+  std::shared_ptr<const NativeCode> code(LaneLayout layout) const override {
+    return code_.code(layout);
+  }
 
  private:
   LaneLayout nearest(LaneLayout layout) const {

@@ -26,7 +26,7 @@ class CodeSupply {
   // Those to have at hand before the first dispatch.
   virtual std::array<LaneLayout, 2> usualLayouts() const = 0;
 
-  virtual NativeCode code(LaneLayout layout) const = 0;
+  virtual std::shared_ptr<const NativeCode> code(LaneLayout layout) const = 0;
 };
 
 // What the processor and ANYMETAL_CPU_TARGET allow, the best last.

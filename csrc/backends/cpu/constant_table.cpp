@@ -1,10 +1,9 @@
 #include "backends/cpu/constant_table.h"
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 
 #include "backends/cpu/abi.h"
-#include "backends/cpu/image.h"
 #include "backends/cpu/job.h"
 
 namespace anymetal::cpu {
@@ -12,7 +11,6 @@ namespace {
 
 // compiler/specialise/probe.py makes it.
 void runProbe(const NativeCode& probe, const void* constants, std::vector<uint8_t>& flags) {
-  const Image image(probe.image);
   abi::Status status{};
   abi::Dispatch dispatch{};
   dispatch.buffers[0] = flags.data();
@@ -24,14 +22,14 @@ void runProbe(const NativeCode& probe, const void* constants, std::vector<uint8_
   dispatch.constants = constants;
   dispatch.status = &status;
   const GroupSizes sizes({{1, 1, 1}, {1, 1, 1}, {1, 1, 1}});
-  const Job::Entries entries = {image.entry()};
+  const Job::Entries entries = {probe.image.entry()};
   Job(dispatch, sizes, entries, probe.scratchBytes).run(ThreadPool::instance(), false);
 }
 
 }  // namespace
 
 core::Facts ConstantTable::factsOf(const StoredCode& code) const {
-  const std::optional<NativeCode> probe = code.probe();
+  const std::shared_ptr<const NativeCode> probe = code.probe();
   if (!probe) return code.facts();
   return refine(code.facts(),
                 [&](std::vector<uint8_t>& flags) { runProbe(*probe, data(), flags); });

@@ -3,6 +3,7 @@
 #include <anymetal/error.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "backends/cpu/abi.h"
 #include "core/system.h"
@@ -69,16 +70,15 @@ void StoredCode::choose(const Value& family, const std::vector<std::string>& tar
   }
 }
 
-std::optional<NativeCode> StoredCode::probe() const {
-  return probe_ ? std::optional(read(*probe_)) : std::nullopt;
-}
-
-NativeCode StoredCode::read(const Value& record) const {
-  return kernel_.library.reading([&] {
+std::shared_ptr<const NativeCode> StoredCode::load(const Value& record) const {
+  const auto read = [&] {
     const int64_t scratchBytes = record["scratch_bytes"].number();
     if (scratchBytes < 0 || scratchBytes > kMaxScratchBytes) throw Malformed("a size is wrong");
-    return NativeCode{kernel_.library.part(record["image"]), static_cast<uint64_t>(scratchBytes)};
-  });
+    return std::make_shared<const NativeCode>(kernel_.library.part(record["image"]),
+                                              static_cast<uint64_t>(scratchBytes));
+  };
+  return kernel_.loaded.get<NativeCode>(nullptr, record,
+                                        [&] { return kernel_.library.reading(read); });
 }
 
 void StoredCode::refuse(const std::string& reason) const {

@@ -3,18 +3,23 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "backends/cpu/image.h"
 #include "backends/cpu/layout.h"
 #include "core/metallib.h"
 
 namespace anymetal::cpu {
 
+// A kernel's code for one lane layout, ready to run.
 struct NativeCode {
-  std::string image;
-  uint64_t scratchBytes = 0;
+  NativeCode(std::string_view bytes, uint64_t scratch) : image(bytes), scratchBytes(scratch) {}
+
+  Image image;
+  uint64_t scratchBytes;
 };
 
 class StoredCode {
@@ -27,14 +32,16 @@ class StoredCode {
 
   // It has the layout {0, false}, at least.
   bool has(LaneLayout layout) const { return layouts_[layout.number()] != nullptr; }
-  NativeCode code(LaneLayout layout) const { return read(*layouts_[layout.number()]); }
+  std::shared_ptr<const NativeCode> code(LaneLayout layout) const {
+    return load(*layouts_[layout.number()]);
+  }
 
-  // The kernel that works out the facts for given constants, if this one reads any.
-  std::optional<NativeCode> probe() const;
+  // The kernel that works out the facts for given constants, or null if this one reads none.
+  std::shared_ptr<const NativeCode> probe() const { return probe_ ? load(*probe_) : nullptr; }
 
  private:
   void choose(const core::wire::Value& family, const std::vector<std::string>& targets);
-  NativeCode read(const core::wire::Value& record) const;
+  std::shared_ptr<const NativeCode> load(const core::wire::Value& record) const;
   [[noreturn]] void refuse(const std::string& reason) const;
 
   const core::StoredKernel& kernel_;

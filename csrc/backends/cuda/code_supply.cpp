@@ -9,7 +9,7 @@
 
 #include "backends/cuda/abi.h"
 #include "backends/cuda/host_copies.h"
-#include "backends/cuda/modules.h"
+#include "backends/cuda/uploads.h"
 #include "core/constant_table.h"
 #include "core/text.h"
 
@@ -35,12 +35,12 @@ class FromCompiler final : public CodeSupply {
         specialised_(program.specialise(kernel, constants, kFamily)) {}
 
   const core::Facts& facts() const override { return specialised_.facts; }
-  Address constants() const override { return 0; }
+  const Constants* constants() const override { return nullptr; }
   bool isOnlyPortable() const override { return false; }
 
-  Ptx code(const Variant& variant) const override {
+  std::shared_ptr<const Code> code(const Variant& variant) const override {
     Value code = program_.lower(specialised_, variant.request(device_.architecture()));
-    return {code.take("ptx").takeText(), batchOf(code)};
+    return std::make_shared<const Code>(device_, code.take("ptx").takeText(), batchOf(code));
   }
 
  private:
@@ -50,7 +50,8 @@ class FromCompiler final : public CodeSupply {
 };
 
 // compiler/specialise/probe.py makes it. It is one thread, which writes to buffer 0.
-void runProbe(const Device& device, Ptx probe, Address constants, std::vector<uint8_t>& flags) {
+void runProbe(const Device& device, const Code& probe, const Constants& constants,
+              std::vector<uint8_t>& flags) {
   const core::Kernel kernel;
   const core::Facts facts;
   const core::Bindings bindings;
@@ -61,9 +62,12 @@ void runProbe(const Device& device, Ptx probe, Address constants, std::vector<ui
   copies.add(memory, true);
   copies.copyIn(device.ownStream());
   plan.parameters().buffers[0] = copies.addressOf(memory);
-  plan.parameters().constants = constants;
-  const Code code(device, std::move(probe.text), probe.batch);
-  code.launch(plan, device.ownStream());
+  Uploads uploads(device);
+  const core::ConstantTable& table = constants.table();
+  const Address lasting = constants.lastingAddress();
+  plan.parameters().constants =
+      lasting ? lasting : uploads.add(table.data(), table.bytes(), device.ownStream());
+  probe.launch(plan, device.ownStream());
   copies.copyOut();
   check(driver().streamSynchronize(device.ownStream()), "read the function constants");
 }
@@ -72,7 +76,7 @@ class FromLibrary final : public CodeSupply {
  public:
   FromLibrary(const Device& device, const core::StoredKernel& kernel,
               const core::ConstantValues& constants)
-      : kernel_(kernel) {
+      : device_(device), kernel_(kernel) {
     const Value* probe = nullptr;
     kernel.library.reading([&] {
       const Value* family = kernel.families.find(kFamily);
@@ -87,17 +91,16 @@ class FromLibrary final : public CodeSupply {
 
     const CurrentContext current(device);
     const OutsideCapture outside;
-    const core::ConstantTable table(kernel, constants);
-    constants_ = lastingCopy(device, {static_cast<const char*>(table.data()), table.bytes()});
-    facts_ = table.refine(std::move(facts_), [&](std::vector<uint8_t>& flags) {
-      runProbe(device, read(*probe), constants_, flags);
+    const Constants& made = constants_.emplace(device, core::ConstantTable(kernel, constants));
+    facts_ = made.table().refine(std::move(facts_), [&](std::vector<uint8_t>& flags) {
+      runProbe(device, *load(*probe), made, flags);
     });
   }
 
   const core::Facts& facts() const override { return facts_; }
-  Address constants() const override { return constants_; }
+  const Constants* constants() const override { return constants_ ? &*constants_ : nullptr; }
   bool isOnlyPortable() const override { return true; }
-  Ptx code(const Variant&) const override { return read(*code_); }
+  std::shared_ptr<const Code> code(const Variant&) const override { return load(*code_); }
 
  private:
   static const Value* newestFor(const Device& device, const Value& family, std::string_view kind) {
@@ -111,19 +114,23 @@ class FromLibrary final : public CodeSupply {
     return best;
   }
 
-  Ptx read(const Value& code) const {
+  std::shared_ptr<const Code> load(const Value& code) const {
     const core::Metallib& library = kernel_.library;
-    return library.reading([&] { return Ptx{library.part(code["ptx"]), batchOf(code)}; });
+    const auto read = [&] {
+      return std::make_shared<const Code>(device_, library.part(code["ptx"]), batchOf(code));
+    };
+    return kernel_.loaded.get<Code>(&device_, code, [&] { return library.reading(read); });
   }
 
   [[noreturn]] void refuse(const std::string& reason) const {
     throw Error(concat(kernel_.kernel.name, "(): ", kernel_.library.bytes().name(), " ", reason));
   }
 
+  const Device& device_;
   const core::StoredKernel& kernel_;
   const Value* code_ = nullptr;
   core::Facts facts_;
-  Address constants_ = 0;
+  std::optional<Constants> constants_;
 };
 
 }  // namespace

@@ -1,11 +1,11 @@
 // Where a pipeline gets its kernel's PTX: from the compiler, or from a precompiled library.
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <string>
 
+#include "backends/cuda/constants.h"
 #include "backends/cuda/device.h"
+#include "backends/cuda/modules.h"
 #include "backends/cuda/plan.h"
 #include "core/metallib.h"
 #include "core/program.h"
@@ -14,20 +14,15 @@ namespace anymetal::cuda {
 
 inline constexpr const char* kFamily = "cuda";
 
-struct Ptx {
-  std::string text;
-  uint32_t batch;  // for Plan::forEachLaunch
-};
-
 class CodeSupply {
  public:
   virtual ~CodeSupply() = default;
 
   virtual const core::Facts& facts() const = 0;
-  virtual Address constants() const = 0;  // for abi::Parameters
+  virtual const Constants* constants() const = 0;  // null if the code reads no table
 
   virtual bool isOnlyPortable() const = 0;
-  virtual Ptx code(const Variant& variant) const = 0;
+  virtual std::shared_ptr<const Code> code(const Variant& variant) const = 0;
 };
 
 std::unique_ptr<CodeSupply> supplyFrom(const Device& device, const core::Program& program,

@@ -13,19 +13,6 @@ namespace {
 constexpr uint32_t kRegistersPerLane = 512;  // in one register file, for all its warps
 constexpr uint32_t kRegisterGranule = 8;
 
-template <typename Handle, typename Make>
-Handle madeOnce(const Device& device, std::string key, Make make) {
-  static auto* handles = new std::map<std::pair<const Device*, std::string>, Handle>;
-  Handle* handle = nullptr;
-  {
-    const core::BriefLock lock;
-    handle = &(*handles)[{&device, std::move(key)}];
-  }
-  const core::AddressLock lock(static_cast<const void*>(handle));
-  if (!*handle) *handle = make();
-  return *handle;
-}
-
 // A limit of 0 is none.
 Module compile(const std::string& ptx, uint32_t registers) {
   std::array<char, 4096> log{};
@@ -40,10 +27,17 @@ Module compile(const std::string& ptx, uint32_t registers) {
 }
 
 Function functionOf(const Device& device, const std::string& ptx, uint32_t registers) {
-  auto* module = madeOnce<Module>(device, core::concat(registers, " ", core::sha256(ptx)),
-                                  [&] { return compile(ptx, registers); });
+  static auto* modules = new std::map<std::pair<const Device*, std::string>, Module>;
+  std::string key = core::concat(registers, " ", core::sha256(ptx));
+  Module* module = nullptr;
+  {
+    const core::BriefLock lock;
+    module = &(*modules)[{&device, std::move(key)}];
+  }
+  const core::AddressLock lock(static_cast<const void*>(module));
+  if (!*module) *module = compile(ptx, registers);
   Function function = nullptr;
-  check(driver().moduleGetFunction(&function, module, abi::kEntryName), "find the kernel's entry");
+  check(driver().moduleGetFunction(&function, *module, abi::kEntryName), "find the kernel's entry");
   return function;
 }
 
@@ -83,16 +77,6 @@ Function Code::load(uint32_t threads) const {
   function = functionOf(device_, ptx_, registers);
   limited.store(function, std::memory_order_release);
   return function;
-}
-
-Address lastingCopy(const Device& device, std::string_view bytes) {
-  return madeOnce<Address>(device, core::sha256(bytes), [&] {
-    constexpr const char* kAction = "copy constants to the GPU";
-    const Address address = device.allocate(bytes.size(), device.ownStream());
-    check(driver().copyIn(address, bytes.data(), bytes.size(), device.ownStream()), kAction);
-    check(driver().streamSynchronize(device.ownStream()), kAction);
-    return address;
-  });
 }
 
 }  // namespace anymetal::cuda

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstdint>
 #include <string>
-#include <string_view>
 
 #include "backends/cuda/device.h"
 #include "backends/cuda/plan.h"
@@ -40,8 +39,5 @@ class Code {
   mutable std::atomic<uint32_t> unlimitedThreads_{0};  // 0 until it is loaded
   mutable std::array<std::atomic<Function>, core::kMaxThreadsPerGroup / kStep> limited_{};
 };
-
-// Constant data that lasts as long as modules do. The same bytes are copied only once.
-Address lastingCopy(const Device& device, std::string_view bytes);
 
 }  // namespace anymetal::cuda

@@ -55,7 +55,7 @@ class Pipeline final : public core::Pipeline {
   void prepare() override {
     blaming(kernel_.name, [&] {
       const CurrentContext current(device_);
-      filled(portable_, Variant()).code.functionFor(1);
+      filled(portable_, Variant()).code->functionFor(1);
     });
   }
 
@@ -70,7 +70,7 @@ class Pipeline final : public core::Pipeline {
  private:
   struct Made {
     Variant variant;
-    Code code;
+    std::shared_ptr<const Code> code;
   };
   using Slot = std::atomic<const Made*>;  // owns it
 
@@ -81,7 +81,7 @@ class Pipeline final : public core::Pipeline {
       const auto index = static_cast<size_t>(__builtin_ctz(left));
       plan.parameters().buffers[index] = dispatch.addressOf(bindings.buffers[index]);
     }
-    plan.parameters().constants = supply_->constants();
+    plan.parameters().constants = addressOfConstants(dispatch);
 
     const Code& code = codeFor(plan);
     if (!facts_.logs) return launch(code, plan, dispatch, grid);
@@ -92,6 +92,13 @@ class Pipeline final : public core::Pipeline {
     const std::vector<std::byte> taken = queue_.log().take();
     lock.unlock();  // printing may need Python's lock
     if (!taken.empty()) core::drainLog(kernel_.name + "()", taken.data());
+  }
+
+  Address addressOfConstants(Dispatch& dispatch) const {
+    const Constants* constants = supply_->constants();
+    if (!constants) return 0;
+    if (const Address lasting = constants->lastingAddress()) return lasting;
+    return dispatch.upload(constants->table().data(), constants->table().bytes());
   }
 
   void launch(const Code& code, Plan& plan, Dispatch& dispatch, const core::Grid& grid) {
@@ -113,19 +120,16 @@ class Pipeline final : public core::Pipeline {
       for (Slot& slot : special_) {
         // Another thread may fill an empty slot first.
         const Made& made = filled(slot, wanted);
-        if (made.variant == wanted) return made.code;
+        if (made.variant == wanted) return *made.code;
       }
     }
-    return filled(portable_, Variant()).code;
+    return *filled(portable_, Variant()).code;
   }
 
   const Made& filled(Slot& slot, const Variant& variant) {
     if (const Made* made = slot.load(std::memory_order_acquire)) return *made;
     const core::AddressLock lock(&slot);
-    if (!slot.load()) {
-      Ptx ptx = supply_->code(variant);
-      slot.store(new Made{variant, {device_, std::move(ptx.text), ptx.batch}});
-    }
+    if (!slot.load()) slot.store(new Made{variant, supply_->code(variant)});
     return *slot.load();
   }
 

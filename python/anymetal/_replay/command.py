@@ -29,6 +29,8 @@ def _run(options: argparse.Namespace) -> int:
 
     with open(options.file, "rb") as file:
         capture = Capture(file, options.file)
+        if not capture.launches:
+            raise ValueError(f"{options.file} holds no launches: its run ended before the first")
         known = range(1, len(capture.launches) + 1)
         for number in options.launch or ():
             if number not in known:

@@ -7,15 +7,17 @@ from __future__ import annotations
 
 import gc
 import os
-import select
+import queue
+import signal
 import sys
+import threading
 
 from . import limits, wire
 from .errors import ShaderError, ToolchainError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, BinaryIO
+    from typing import Any, BinaryIO, NoReturn
 
     from .records import Reflection
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 _MAGIC = b"anymtl1\n"
 _IDLE_SECONDS = 60
+# clang does not handle it. We do, or a shell that has started us would print "Killed".
+_ENDS_TOOLS = signal.SIGALRM
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
@@ -147,26 +151,45 @@ def _take_over_streams() -> tuple[BinaryIO, BinaryIO]:
     return streams
 
 
+def _read(stream: BinaryIO, requests: queue.SimpleQueue[bytes]) -> None:
+    """Runs beside the stages, so that the host's end is noticed in the middle of a compile."""
+    try:
+        while stream.read(len(_MAGIC)) == _MAGIC:
+            length = int.from_bytes(stream.read(8), "little")
+            body = stream.read(length)
+            if not body or len(body) < length:
+                break
+            requests.put(body)
+    except ConnectionError:
+        pass
+    finally:
+        _end()
+
+
+def _end() -> NoReturn:
+    """End this process and its tools, which are all that its group holds."""
+    os.killpg(os.getpid(), _ENDS_TOOLS)
+    os._exit(0)
+
+
 def main() -> int:
     sys.path[:] = [os.path.abspath(folder) for folder in sys.path]
-    requests, replies = _take_over_streams()
+    if os.getpgrp() != os.getpid():  # it was started through a script
+        os.setpgid(0, 0)
+    signal.signal(_ENDS_TOOLS, lambda *_: None)
+    incoming, replies = _take_over_streams()
     # The stages make many objects and little garbage, so it is collected rarely.
     gc.set_threshold(200_000)
     stages = _Stages()
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=(incoming, requests), daemon=True).start()
     try:
-        while not stages.is_spent and select.select([requests], [], [], _IDLE_SECONDS)[0]:
-            if requests.read(len(_MAGIC)) != _MAGIC:
-                break
-            length = int.from_bytes(requests.read(8), "little")
-            body = requests.read(length)
-            if not body or len(body) < length:
-                break
-            reply = _answer(stages, wire.decode(body))
+        while not stages.is_spent:
+            reply = _answer(stages, wire.decode(requests.get(timeout=_IDLE_SECONDS)))
             replies.write(_MAGIC + len(reply).to_bytes(8, "little") + reply)
             replies.flush()
-    except (ConnectionError, KeyboardInterrupt):
-        pass  # the host has gone
-    # The host may be waiting for our copy of its standard error to close.
+    except (queue.Empty, ConnectionError, KeyboardInterrupt):
+        pass  # there is no work, or the host has gone
     if sys.stderr:
         sys.stderr.flush()
-    os._exit(0)
+    _end()

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from . import limits
 from .errors import ToolchainError
+from .process_group import tool_options
 
 # Kernel IR is made and optimised for this target, because its default address space contains the
 # others and because LLVM's passes know that its branches may diverge.
@@ -56,7 +57,7 @@ class Tool:
         pipe = subprocess.PIPE
         self._name = arguments[0]
         self._process = subprocess.Popen(
-            [zig(), *arguments], bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe
+            [zig(), *arguments], bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, **tool_options()
         )
 
     def __enter__(self) -> Tool:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+from .. import _core
 from .._function import MetalShaderFunction
 from .._library import compile_shader
 
@@ -21,8 +20,7 @@ def load_kernels(source: str, devices: Mapping[str, str]) -> dict[str, MetalShad
         for device in set(devices.values())
     }
     kernels = {name: libraries[on].get_kernel_function(name) for name, on in devices.items()}
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(MetalShaderFunction.compile, kernels.values()))
+    _core.compile_all([*kernels.values()])
     return kernels
 
 

@@ -214,3 +214,18 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_written(tmp_path):
     with pytest.raises(NotADirectoryError):
         export(program, tmp_path / "CMakeLists.txt")
     assert (tmp_path / "CMakeLists.txt").read_text() == "project(mine)"
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("model.metal", b"// Not Made by anymetal"),
+        ("model.weights", b"a checkpoint"),
+        ("model.metallib", b"\x89ANYMTL\n"),
+    ],
+)
+def test_an_export_replaces_only_an_export(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(FileExistsError, match="not from an export"):
+        anymetal.torch.export(torch.export.export(Wrapped(torch.sin), (torch.ones(3),)), tmp_path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [data]

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 
 from ..errors import ShaderError
+from ..process_group import tool_options
 from . import container, deployment
 from .includes import Flattener
 from .job import Built, Job
@@ -26,7 +27,8 @@ namespace metal { using ::__anymetal_printf; }
 
 
 def _xcrun(tool: str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    return subprocess.run([*_XCRUN, tool, *arguments], capture_output=True, check=False)
+    command = [*_XCRUN, tool, *arguments]
+    return subprocess.run(command, input=b"", capture_output=True, check=False, **tool_options())
 
 
 def tools_version() -> str | None:

@@ -103,8 +103,11 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _reporting(command: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> int:
+    from ..process_group import ProcessGroup
+
     try:
-        command(options)
+        with ProcessGroup():
+            command(options)
         sys.stdout.flush()
     except ShaderError as error:
         complaint = error.text.rstrip()
@@ -143,7 +146,8 @@ def _job(options: argparse.Namespace, sources: list[str], workers: int | None) -
 
 
 def _compile(options: argparse.Namespace) -> None:
-    from . import header, outputs, targets
+    from .. import files
+    from . import depfile, header, targets
 
     job = _job(options, options.sources, options.jobs)
     chosen = targets.choose(options.targets)
@@ -152,7 +156,15 @@ def _compile(options: argparse.Namespace) -> None:
     if output is None and options.header is None:
         output = os.path.splitext(os.path.basename(job.sources[0]))[0] + ".metallib"
     products = [path for path in (output, options.header) if path is not None]
-    outputs.check(job.sources, products + ([options.depfile] if options.depfile else []))
+    rule = options.depfile or None
+    kinds = {files.MAKE_RULE: rule, files.METALLIB: output, files.HEADER: options.header}
+    outputs = [(path, kind) for kind, path in kinds.items() if path is not None]
+    # Find now what would otherwise go wrong after minutes of work.
+    for source in job.sources:
+        open(source, "rb").close()
+    files.check_outputs(outputs, job.sources)
+    for path, _ in outputs:
+        os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
 
     if chosen == [targets.METAL]:
         from . import apple
@@ -163,12 +175,16 @@ def _compile(options: argparse.Namespace) -> None:
 
         built = native.build(job, chosen, targets.system())
     print(built.warnings, end="", file=sys.stderr)
-    if options.depfile:
-        outputs.write(options.depfile, outputs.make_rule(products, job.sources + built.included))
-    if output is not None:
-        outputs.write(output, built.data)
-    if options.header is not None:
-        outputs.write(options.header, header.render(built.data, namespace))
+    inputs = job.sources + built.included
+    contents = {
+        files.MAKE_RULE: lambda: depfile.make_rule(products, inputs),
+        files.METALLIB: lambda: built.data,
+        files.HEADER: lambda: header.render(built.data, namespace),
+    }
+    for path, kind in outputs:
+        # Each time: where case is ignored, two names prove the same only once the file exists.
+        files.check_outputs(outputs, inputs)
+        files.write(path, contents[kind]())
 
 
 def _inspect(options: argparse.Namespace) -> None:

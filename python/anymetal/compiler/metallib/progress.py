@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import multiprocessing
+import contextlib
 import shutil
-import signal
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .. import limits
-from ..errors import ToolchainError
+from .workers import map_numbers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BAR_WIDTH = 30
-_work: list[Callable[[int], Any]] = []  # a worker's own copy holds its task
 
 
 def run_all(
@@ -34,36 +30,18 @@ def run_all(
             return step(items[number])
 
     results: list[Result] = []
-    pool = None
+    count = len(items)
+    workers = min(workers, count)
+    steps = map_numbers(work, count, workers) if workers > 1 else (work(n) for n in range(count))
     try:
-        _draw(label, 0, len(items))
-        if min(workers, len(items)) > 1:
-            pool = ProcessPoolExecutor(
-                min(workers, len(items)),
-                multiprocessing.get_context("fork"),
-                _adopt,
-                (work,),
-            )
-        numbers = range(len(items))
-        for result in pool.map(_run, numbers) if pool else map(work, numbers):
-            results.append(result)
-            _draw(label, len(results), len(items))
-    except BrokenProcessPool:
-        raise ToolchainError("a compile job was killed, perhaps for lack of memory") from None
+        _draw(label, 0, count)
+        with contextlib.closing(steps):
+            for result in steps:
+                results.append(result)
+                _draw(label, len(results), count)
     finally:
-        if pool:
-            pool.shutdown(cancel_futures=True)
         _show("")
     return results
-
-
-def _adopt(work: Callable[[int], Any]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # only the parent reports Ctrl-C
-    _work.append(work)
-
-
-def _run(number: int) -> Any:
-    return _work[0](number)
 
 
 def _draw(label: str, done: int, total: int) -> None:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
+import os
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import sympy
 import torch
+
+from ...compiler import files
 
 NAME_PLACEHOLDER = "KERNEL_NAME"
 # Apple's compiler warns of these, in Inductor's code and torch's headers, which no user can change.
@@ -61,10 +65,16 @@ class GraphLibrary:
     def dump(self, label: str) -> None:
         """Write the source to the folder that the user named, if any."""
         if (folder := dump_folder.get()) is not None:
-            source = self.source()
+            source = self.source().encode()
             folder.mkdir(parents=True, exist_ok=True)
-            digest = hashlib.sha256(source.encode()).hexdigest()[:10]
-            (folder / f"{label}_{digest}.metal").write_text(source)
+            stem = f"{label}_{hashlib.sha256(source).hexdigest()[:10]}"
+            # The user may have edited an earlier dump.
+            for number in itertools.count(1):
+                path = folder / (f"{stem}_{number}.metal" if number > 1 else f"{stem}.metal")
+                if not os.path.lexists(path):
+                    files.write(str(path), source)
+                if path.is_file() and path.read_bytes() == source:
+                    return
 
 
 class MetalHost:

@@ -16,7 +16,9 @@ import torch
 
 from ..._errors import CompileError
 from ..._install import get_cmake_dir
+from ...compiler.files import METALLIB
 from ...compiler.metallib.job import DEFAULT_LANGUAGE_VERSION
+from ...compiler.process_group import ProcessGroup
 from .inputs import without_guards
 from .text import cmake_argument, cpp_string
 from .weights import Weights
@@ -24,6 +26,7 @@ from .wrapper import Program
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _SIGNATURE = "Made by anymetal"
+_WEIGHTS_SIGNATURE = "anymetal weights"
 _OLDEST_LANGUAGE_VERSION = 310  # for Inductor's kernels, which may use bfloat
 
 # What cannot name a namespace or a target: keywords, macros, and names that C++ or CMake has taken.
@@ -55,10 +58,21 @@ class Folder:
         if path.exists() and not path.is_dir():
             raise NotADirectoryError(f"{path} is not a folder")
         self._path, self._name = path, name
+        self._check()
+
+    def _check(self) -> None:
+        """Each file that it may replace must be from an earlier export."""
+        path, name = self._path, self._name
         suffixes = (".hpp", ".cpp", ".metal", "_runtime.h", "_operators.h", "_operators.cpp")
-        files = [path / "CMakeLists.txt", *(path / (name + suffix) for suffix in suffixes)]
-        for file in [*files, *path.glob(f"{name}_[0-9]*.metal")]:
-            if file.exists() and _SIGNATURE.encode() not in file.read_bytes().partition(b"\n")[0]:
+        texts = [path / "CMakeLists.txt", *(path / (name + suffix) for suffix in suffixes)]
+        texts += path.glob(f"{name}_[0-9]*.metal")
+        starts = dict.fromkeys(texts, f"(//|#) {_SIGNATURE}".encode())
+        starts[path / f"{name}.weights"] = _WEIGHTS_SIGNATURE.encode()
+        # A metallib does not say who made it, so the file beside it has to.
+        has_export = any((path / (name + suffix)).exists() for suffix in suffixes)
+        starts[path / f"{name}.metallib"] = METALLIB.start if has_export else b"(?!)"
+        for file, start in starts.items():
+            if file.exists() and not re.match(start, _first_bytes(file)):
                 raise FileExistsError(f"{file} is not from an export: choose another folder")
 
     def write(self, program: Program, targets: list[str]) -> None:
@@ -66,7 +80,7 @@ class Folder:
         # Weights of another export fit if only their values differ, or the checks on its inputs.
         steps = without_guards(program.forward)
         code = "\n".join([*_sources(name, program).values(), *steps, *weights.statements])
-        fingerprint = f"anymetal weights {hashlib.sha256(code.encode()).hexdigest()[:46]}\n"
+        fingerprint = f"{_WEIGHTS_SIGNATURE} {hashlib.sha256(code.encode()).hexdigest()[:46]}\n"
 
         self._path.mkdir(parents=True, exist_ok=True)
         # A failure then leaves an earlier export as it was.
@@ -77,6 +91,7 @@ class Folder:
             _compile(staging, name, program, targets or program.targets)
             with open(staging / f"{name}.weights", "wb") as output:
                 weights.write(output, fingerprint)
+            self._check()  # minutes may have passed
             for made in staging.iterdir():
                 made.replace(self._path / made.name)
 
@@ -117,6 +132,13 @@ class Folder:
         return texts
 
 
+def _first_bytes(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with open(path, "rb") as file:
+        return file.read(256)
+
+
 def _getter(kernel: str, recipe: str) -> str:
     made = f"library().getKernelFunction({recipe})"
     return (
@@ -145,14 +167,17 @@ def _compile(folder: Path, name: str, program: Program, targets: list[str]) -> N
     if any(unit.language_version for unit in program.units):
         versions = [unit.language_version or DEFAULT_LANGUAGE_VERSION for unit in program.units]
         options.append(f"--language-version={max(_OLDEST_LANGUAGE_VERSION, *versions)}")
-    result = subprocess.run(
-        [sys.executable, "-m", "anymetal", "compile", *_sources(name, program), *options],
-        cwd=folder,
-        env={**os.environ, "PYTHONPATH": search_path},
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
+    with ProcessGroup() as group:
+        result = subprocess.run(
+            [sys.executable, "-m", "anymetal", "compile", *_sources(name, program), *options],
+            cwd=folder,
+            env={**os.environ, "PYTHONPATH": search_path},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+            **group.options(),
+        )
     if result.returncode != 0:
         raise CompileError(result.stderr.strip() or f"the compiler ended with {result.returncode}")
