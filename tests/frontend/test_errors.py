@@ -111,6 +111,7 @@ REJECTED = {
     "reference to a component": (body("float4 a = 0; thread float& §r = a[n]; r = 1;"), "reference to a vector's component"),
     "float to bfloat": (body("bfloat b = §f[0];"), r"implicit conversion to 'bfloat'; write 'bfloat\(...\)'"),
     "exact literal to bfloat": (body("bfloat b; b = §1.0f;"), "implicit conversion to 'bfloat'"),
+    "product of literals to bfloat": (body("bfloat b = (1.0f §/ 2);"), "implicit conversion to 'bfloat'"),
     "half beside bfloat": (body("bfloat b = 1; f[0] = §b * half(2);"), "mix 'half' and 'bfloat'"),
     "narrowing": (body("int a[] = {§f[0]};"), "narrowing inside braces.*cast the value"),
     "deduced class arguments": ("template <typename T> struct P { P(T) {} };\n" + body("§P p(1);"), "at language version 3.2; write out .* or ask for version 4.0"),

@@ -10,7 +10,7 @@ import re
 
 from ..declarations import Declaration
 from ..module import Module
-from ..tokens import Tokens
+from ..tokens import Tokens, is_name
 from .verdict import Verdict
 
 FLAGS = ["-Wimplicit-float-conversion", "-Wno-implicit-int-float-conversion"]
@@ -51,15 +51,21 @@ def hide_literals(tokens: Tokens, declarations: list[Declaration]) -> None:
     for call in tokens.find(takers):
         if text[call + 1] == "(":
             leads.update(start - 1 for start, _ in tokens.split(call + 2, tokens.partner[call + 1]))
+    for brace in tokens.find({"{"}):
+        name = tokens.partner[brace - 2] - 1 if text[brace - 2 : brace] == ["]", "="] else brace - 1
+        if text[name - 1] == "bfloat" and is_name(text[name]) and text[brace - 1] != ")":
+            leads.update(start - 1 for start, _ in tokens.split(brace + 1, tokens.partner[brace]))
     for lead in leads:
-        first = last = lead + 1 + (text[lead + 1] == "-")
+        first = lead + 1
+        while text[first] in ("-", "("):
+            first += 1
+        last = first
         if text[first] == "__builtin_inff":
             last += 2
         elif not _FLOAT_LITERAL.fullmatch(output[first]):
             continue
-        if text[last + 1] in (";", ",", ":", ")"):
-            output[first] = f"::__metal::__unknown({output[first]}"
-            output[last] += ")"
+        output[first] = f"::__metal::__unknown({output[first]}"
+        output[last] += ")"
 
 
 def check_mixed_operands(module: Module, verdict: Verdict) -> None:
