@@ -1,4 +1,4 @@
-"""Metallibs that Apple's compiler made, from wheels for the Mac. None is in this repository."""
+"""What Apple's tools made, from wheels for the Mac. None of it is in this repository."""
 
 import fcntl
 import struct
@@ -10,6 +10,8 @@ from pathlib import Path
 
 from tests.corpus.packages import CACHE
 
+TORCH = "torch", "2.13.0", "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c1d95928b92f8"
+
 
 def mlx():
     """17,248 kernels, in AIR 2.6."""
@@ -19,21 +21,39 @@ def mlx():
 
 def torch():
     """12,998 kernels, in AIR 2.8. The second of two that are inside PyTorch's shared library."""
-    digest = "e76f9bcecc52b8ff711239a2f7547d5353df95878ab232f0773c1d95928b92f8"
-    return _metallib("torch", "2.13.0", digest, "torch/lib/libtorch_cpu.dylib", 1)
+    return _metallib(*TORCH, "torch/lib/libtorch_cpu.dylib", 1)
+
+
+def libtorch():
+    """The folder of PyTorch's `include`, `lib` and `share` for arm64 macOS."""
+
+    def extract(wheel, scratch):
+        folders = ("torch/include/", "torch/lib/", "torch/share/")
+        wheel.extractall(scratch, [name for name in wheel.namelist() if name.startswith(folders)])
+        return scratch / "torch"
+
+    return _cached(*TORCH, "-macos", extract)
 
 
 def _metallib(name, version, digest, member, number):
-    target = CACHE / f"{name}-{version}.metallib"
+    def extract(wheel, scratch):
+        (scratch / "found").write_bytes(_embedded(wheel.read(member), number))
+        return scratch / "found"
+
+    return _cached(name, version, digest, ".metallib", extract)
+
+
+def _cached(name, version, digest, suffix, extract):
+    target = CACHE / f"{name}-{version}{suffix}"
     CACHE.mkdir(exist_ok=True)
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not target.exists():
-            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-                with zipfile.ZipFile(_download(name, version, digest, Path(scratch))) as wheel:
-                    data = wheel.read(member)
-                Path(scratch, "found").write_bytes(_embedded(data, number))
-                Path(scratch, "found").rename(target)
+            with (
+                tempfile.TemporaryDirectory(dir=CACHE) as scratch,
+                zipfile.ZipFile(_download(name, version, digest, Path(scratch))) as wheel,
+            ):
+                extract(wheel, Path(scratch)).rename(target)
     return target
 
 
