@@ -9,11 +9,13 @@ from . import _core
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
+    from typing import Any
 
     Path = str | os.PathLike[str]
     Version = str | float | tuple[int, int]
 
 _DEFAULT_VERSION = 0  # the device chooses
+_NOT_FINITE = {"inf": "INFINITY", "-inf": "(-INFINITY)", "nan": "NAN"}
 
 
 def make_source(
@@ -64,10 +66,25 @@ def _defines(defines: Mapping[str, object] | None) -> dict[str, str]:
     for name, value in defines.items():
         if not isinstance(name, str):
             raise TypeError(f"defines expects names as its keys, got {type(name).__name__}")
-        # As with -DNAME, a macro with no value is 1.
-        text = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
-        spelled[name] = text
+        spelled[name] = _macro(name, value)
     return spelled
+
+
+def _macro(name: str, value: Any) -> str:
+    if value is None:
+        return "1"  # as with -DNAME
+    if isinstance(value, str):
+        return str.__str__(value)  # an enum's value, not its name
+    if hasattr(value, "item") and hasattr(value, "shape"):  # of NumPy, torch or MLX
+        if len(value.shape) > 0 or hasattr(value, "mask"):
+            raise TypeError(f"defines expects a number or text for {name}, got an array")
+        value = value.item()
+    if isinstance(value, int):  # also a bool, or an enum
+        return str(int(value))
+    if isinstance(value, float):
+        spelled = repr(float(value))
+        return _NOT_FINITE.get(spelled, spelled)
+    return str(value)
 
 
 def _folders(include_dirs: Iterable[Path] | Path | None) -> list[bytes]:

@@ -3,9 +3,11 @@
 import copy
 import gc
 import pickle
+import re
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -83,6 +85,25 @@ def test_wrong_function_constants_are_refused(build, constants, error, message):
 @pytest.mark.parametrize(("value", "expected"), [(7, 7), ("2 + 3", 5), (True, 1), (None, 1)])
 def test_a_define_may_be_any_expression(build, value, expected):
     assert stored(build(STORE, defines={"VALUE": value}).store) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "condition"),
+    [
+        (np.True_, "TRUTH"), (np.False_, "!TRUTH"), (np.array(True), "TRUTH"),
+        (np.uint8(200), "X / 3 == 66"), (re.IGNORECASE, "X == 2"),
+        (np.float32(1), "X / 2 == 0.5f"), (ml_dtypes.bfloat16(1), "X / 2 == 0.5f"),
+        (np.float16(0.1), "X == float(0.1h)"), (-np.inf, "X < -FLT_MAX"), (np.nan, "isnan(X)"),
+    ],
+)  # fmt: skip
+def test_a_define_of_any_kind_of_number_has_its_value(build, value, condition):
+    truth = "#if X\n#define TRUTH 1\n#else\n#define TRUTH 0\n#endif\n" * ("TRUTH" in condition)
+    assert stored(build(truth + STORE, defines={"X": value, "VALUE": condition}).store) == 1
+
+
+def test_an_array_is_no_define(build):
+    with pytest.raises(TypeError, match="for VALUE, got an array"):
+        build(STORE, defines={"VALUE": np.ones(1)})
 
 
 @pytest.mark.parametrize("version", ["3.1", (3, 1), 3.1, 310, "metal3.1"])
