@@ -32,6 +32,9 @@ struct Memory {
   bool mixes = false;           // may be bound beside both the host's arrays and the device's
   bool holdsReports = false;    // it is an error buffer, for which a device may use its own
   bool isScalar = false;        // of the host, and passed by value beside an MPS tensor
+  // How far past an aligned address its allocator starts an array here, and would not on a Mac.
+  // Alignment is judged without it. Host code and CUDA's take a vector at any such address.
+  uint8_t skew = 0;
   // CUDA memory has no handle, and `start` is its address. Work on it, or on an MPS tensor's, is
   // ordered with `stream`, unless that is null.
   bool reusedInOrder = false;  // its allocator follows that stream, so `owner` may go early

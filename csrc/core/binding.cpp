@@ -26,7 +26,8 @@ void checkAlignment(const Kernel& kernel, const Parameter& parameter, const Bind
   const uint64_t align = parameter.type.align;
   const uint64_t base = binding.memory.home ? binding.memory.start
                                             : reinterpret_cast<uintptr_t>(binding.memory.handle);
-  uint64_t excess = (base + binding.offset) & (std::min(align, kHostAlignment) - 1);
+  uint64_t excess =
+      (base - binding.memory.skew + binding.offset) & (std::min(align, kHostAlignment) - 1);
   if (excess == 0 && align > kHostAlignment) excess = binding.offset & (align - 1);
   if (excess != 0) {
     throw ArgumentError(concat(describe(kernel, parameter), " expects memory aligned to ", align,

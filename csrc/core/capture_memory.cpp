@@ -135,8 +135,9 @@ Value CapturedMemory::saveAll(CaptureFile& file) const {
   std::vector<Value> records;
   records.reserve(regions_.size());
   for (const Region& region : regions_) {
-    records.push_back(Value::dict({{"shift", number(addressOf(*region.first) % kAlignment)},
-                                   {"data", save(*region.first, region.size, file)}}));
+    const uint64_t shift = (addressOf(*region.first) - region.first->skew) % kAlignment;
+    records.push_back(
+        Value::dict({{"shift", number(shift)}, {"data", save(*region.first, region.size, file)}}));
   }
   return Value::list(std::move(records));
 }

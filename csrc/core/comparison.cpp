@@ -25,9 +25,9 @@ Leaf leafAt(const Type& type, uint64_t byte) {
     const bool padding = type.kind == Type::Kind::kVector && byte / type.scalar.bytes >= type.count;
     return {type.scalar, byte % type.scalar.bytes, padding};
   }
-  // A byte in no field may be a bit-field's, and one in several is a union's.
+  // A bit-field is compared by its bytes, and so is a union, where several fields hold a byte.
   const auto holds = [byte](const Field& field) {
-    return byte >= field.offset && byte - field.offset < field.type.size;
+    return field.bits == 0 && byte >= field.offset && byte - field.offset < field.type.size;
   };
   if (std::count_if(type.fields.begin(), type.fields.end(), holds) != 1) return {};
   const Field& field = *std::find_if(type.fields.begin(), type.fields.end(), holds);

@@ -24,6 +24,38 @@ uint64_t readSize(const wire::Value& value) {
   return static_cast<uint64_t>(value.number());
 }
 
+// For a flag that older libraries do not have.
+bool holds(const wire::Value& record, const char* key, bool otherwise = false) {
+  const wire::Value* value = record.find(key);
+  return value ? value->number() != 0 : otherwise;
+}
+
+Type readType(const wire::Value& record);
+
+Field readField(const wire::Value& record) {
+  Field field{record["name"].text(), readSize(record["offset"]), readType(record["type"])};
+  if (const wire::Value* width = record.find("bits")) {
+    const uint64_t bits = readSize(*width);
+    const uint64_t first = readSize(record["first_bit"]);
+    if (bits > 64 || first > 7) throw wire::Malformed("a bit-field is out of range");
+    field.bits = static_cast<unsigned>(bits);
+    field.firstBit = static_cast<unsigned>(first);
+  }
+  return field;
+}
+
+const Type* pointerAtByte(const Type& type, uint64_t byte) {
+  if (type.element && type.element->size > 0) {
+    return pointerAtByte(*type.element, byte % type.element->size);
+  }
+  const auto covers = [byte](const Field& field) { return byte - field.offset < field.type.size; };
+  const auto field = std::find_if(type.fields.begin(), type.fields.end(), covers);
+  if (field == type.fields.end()) return type.kind == Type::Kind::kPointer ? &type : nullptr;
+  // A union leaves it open.
+  if (std::any_of(field + 1, type.fields.end(), covers)) return nullptr;
+  return pointerAtByte(field->type, byte - field->offset);
+}
+
 Type readType(const wire::Value& record) {
   Type type;
   const size_t kind = positionIn(kKinds, record["kind"].text());
@@ -43,10 +75,14 @@ Type readType(const wire::Value& record) {
   }
   if (const wire::Value* fields = record.find("fields")) {
     for (const wire::Value& field : fields->items()) {
-      type.fields.push_back(
-          {field["name"].text(), readSize(field["offset"]), readType(field["type"])});
+      type.fields.push_back(readField(field));
     }
   }
+  if (const wire::Value* target = record.find("target")) {
+    type.target = std::make_shared<Type>(readType(*target));
+  }
+  type.targetIsConst = holds(record, "const");
+  type.hidesBits = holds(record, "hides_bits");
   return type;
 }
 
@@ -99,13 +135,16 @@ Facts readFacts(const wire::Value& record, size_t parameters) {
   const int64_t bytes = std::clamp<int64_t>(record["threadgroup_bytes"].number(), 0, UINT32_MAX);
   Facts facts{flags("used"), flags("written"), static_cast<uint32_t>(bytes),
               record["observes_group"].number() != 0};
-  const auto holds = [&](const char* key) {  // older libraries do not say
-    const wire::Value* value = record.find(key);
-    return value && value->number() != 0;
-  };
-  facts.logs = holds("logs");
-  facts.prints = holds("prints");
+  facts.logs = holds(record, "logs");
+  facts.prints = holds(record, "prints");
+  facts.writesIndirectly = holds(record, "writes_indirectly", true);
   return facts;
+}
+
+std::string nameOf(Type::Kind kind) { return std::string(kKinds[static_cast<size_t>(kind)]); }
+
+const Type* pointerAt(const Type& type, size_t entry) {
+  return type.size > 0 ? pointerAtByte(type, entry * sizeof(uint64_t) % type.size) : nullptr;
 }
 
 std::string describe(const Kernel& kernel, const Parameter& parameter) {

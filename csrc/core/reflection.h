@@ -45,12 +45,18 @@ struct Type {
   uint64_t count = 0;                   // components, columns or elements
   std::shared_ptr<const Type> element;  // a matrix's column or an array's element
   std::vector<Field> fields;
+  std::shared_ptr<const Type> target;  // what a pointer leads to, if that is known
+  bool targetIsConst = false;
+  // Apple's compiler described the struct, and lists a bit-field as it does any other member.
+  bool hidesBits = false;
 };
 
 struct Field {
   std::string name;
   uint64_t offset = 0;
   Type type;
+  unsigned bits = 0;      // the width of a bit-field; 0 for any other member
+  unsigned firstBit = 0;  // within the byte at `offset`, counted from the lowest
 };
 
 struct Parameter {
@@ -102,11 +108,18 @@ struct Facts {
   bool writesKnown = true;  // else `written` marks each parameter that is not declared const
   bool logs = false;        // it prints or asserts, and so needs the block of core/kernel_log.h
   bool prints = false;
+  bool writesIndirectly = true;  // it may write through an address that it has loaded
 };
 
 // These throw wire::Malformed.
 Reflection readReflection(const wire::Value& record);
 Facts readFacts(const wire::Value& record, size_t parameters);
+
+// As compiler/records.py spells it.
+ANYMETAL_EXPORT std::string nameOf(Type::Kind kind);
+
+// The pointer that holds this entry of a table of values of the type. Null if none does.
+ANYMETAL_EXPORT const Type* pointerAt(const Type& type, size_t entry);
 
 // "add(): parameter 'x' (const device float*)", with which messages about it begin.
 ANYMETAL_EXPORT std::string describe(const Kernel& kernel, const Parameter& parameter);

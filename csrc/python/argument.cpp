@@ -36,21 +36,34 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kCasts =
 }};
 
 // The scalar, vector or struct that arrays and matrices are made of.
-const Type& innermost(const Parameter& parameter) {
-  const Type* type = &parameter.type;
+const Type& innermost(const Type& whole) {
+  const Type* type = &whole;
   while (type->element) type = type->element.get();
   return *type;
 }
 
-bool isBytePointer(const Parameter& parameter) {
-  const Type& type = innermost(parameter);
-  return (!parameter.reference || parameter.type.element) && type.kind == Kind::kScalar &&
-         type.scalar.isInteger() && type.size == 1;
+const Type& innermost(const Parameter& parameter) { return innermost(parameter.type); }
+
+bool isBytePointer(const Type& target, bool reference) {
+  const Type& type = innermost(target);
+  return (!reference || target.element) && type.kind == Kind::kScalar && type.scalar.isInteger() &&
+         type.size == 1;
 }
 
-bool takesAnyDtype(const Parameter& parameter) {
-  const Kind kind = innermost(parameter).kind;
-  return (kind != Kind::kScalar && kind != Kind::kVector) || isBytePointer(parameter);
+bool isBytePointer(const Parameter& parameter) {
+  return isBytePointer(parameter.type, parameter.reference);
+}
+
+bool takesAnyDtype(const Type& target, bool reference) {
+  const Kind kind = innermost(target).kind;
+  return (kind != Kind::kScalar && kind != Kind::kVector && kind != Kind::kAtomic) ||
+         isBytePointer(target, reference);
+}
+
+// What an array of them holds. An atomic_bool takes a whole word.
+Scalar scalarOf(const Type& type) {
+  const bool isFlag = type.kind == Kind::kAtomic && type.scalar.kind == core::ScalarKind::kBool;
+  return isFlag ? Scalar{core::ScalarKind::kUnsigned, 4} : type.scalar;
 }
 
 bool matches(Dtype dtype, const Type& type) {
@@ -58,8 +71,9 @@ bool matches(Dtype dtype, const Type& type) {
     return type.kind == Kind::kVector && type.count % 2 == 0 && dtype.scalar == type.scalar;
   }
   if (dtype.kind != Dtype::Kind::kNumber) return false;
-  return dtype.scalar == type.scalar || (dtype.scalar.isInteger() && type.scalar.isInteger() &&
-                                         dtype.scalar.bytes == type.scalar.bytes);
+  const Scalar scalar = scalarOf(type);
+  return dtype.scalar == scalar ||
+         (dtype.scalar.isInteger() && scalar.isInteger() && dtype.scalar.bytes == scalar.bytes);
 }
 
 bool isPaddedTriple(const Type& type) {
@@ -67,28 +81,28 @@ bool isPaddedTriple(const Type& type) {
          type.size > type.count * type.scalar.bytes;
 }
 
-void checkDtype(const Parameter& parameter, const Array& array, py::handle object,
-                const Subject& subject) {
-  const Type& type = innermost(parameter);
-  if (matches(array.dtype, type) || takesAnyDtype(parameter)) return;
+// `target` is what the pointer or the reference leads to.
+void checkDtype(Function& self, const Type& target, bool reference, const Array& array,
+                py::handle object, const Subject& subject) {
+  const Type& type = innermost(target);
+  if (matches(array.dtype, type)) return;
+  if (type.kind == Kind::kStruct && array.dtype.kind == Dtype::Kind::kOther) {
+    self.records.check(target, object, subject);
+  }
+  if (takesAnyDtype(target, reference)) return;
   subject.refuse<ArgumentTypeError>("expects an array of ",
-                                    numpyName({Dtype::Kind::kNumber, type.scalar}), ", got ",
+                                    numpyName({Dtype::Kind::kNumber, scalarOf(type)}), ", got ",
                                     array.dtypeName(object));
 }
 
-[[noreturn]] void refuseStrides(const Subject& subject) {
-  subject.refuse<ArgumentError>("expects a contiguous array in row-major order, got one with ",
-                                "other strides: pass a contiguous copy, or anymetal.strided(x) if ",
-                                "the kernel handles strides itself");
-}
-
-void checkLayout(const Parameter& parameter, const Array& array, bool anyStrides,
-                 const Subject& subject) {
+void checkLayout(const Type& target, const Array& array, bool anyStrides, const Subject& subject) {
   if (!array.contiguous) {
     if (anyStrides) return;
-    refuseStrides(subject);
+    subject.refuse<ArgumentError>("expects a contiguous array in row-major order, got one with ",
+                                  "other strides: pass a contiguous copy, or anymetal.strided(x) ",
+                                  "if the kernel handles strides itself");
   }
-  const Type& type = innermost(parameter);
+  const Type& type = innermost(target);
   if (array.lastExtent == 3 && isPaddedTriple(type)) {
     subject.refuse<ArgumentTypeError>(
         "expects rows of 4, as ", type.name, " takes ", type.size,
@@ -97,14 +111,7 @@ void checkLayout(const Parameter& parameter, const Array& array, bool anyStrides
   }
 }
 
-bool isNumpyScalar(py::handle object) {
-  PyObject* bases = Py_TYPE(object.ptr())->tp_mro;
-  for (Py_ssize_t i = 0; bases && i < PyTuple_GET_SIZE(bases); ++i) {
-    const auto* base = reinterpret_cast<PyTypeObject*>(PyTuple_GET_ITEM(bases, i));
-    if (std::string_view(base->tp_name) == "numpy.generic") return true;
-  }
-  return false;
-}
+bool isNumpyScalar(py::handle object) { return derivesFrom(object, "numpy.generic"); }
 
 std::string encodeDeclared(const Parameter& parameter, py::handle object, const Subject& subject) {
   // PyTorch's callers pass a list of one number as readily as the number.
@@ -127,7 +134,7 @@ std::string encode(const Parameter* parameter, py::handle object, const Cast& ca
   }
   if (cast.forAll && !isBytePointer(*parameter)) return encodeDeclared(*parameter, object, subject);
   const Dtype dtype = {Dtype::Kind::kNumber, *cast.scalar};
-  if (strict && !takesAnyDtype(*parameter) && !matches(dtype, type)) {
+  if (strict && !takesAnyDtype(parameter->type, parameter->reference) && !matches(dtype, type)) {
     subject.refuse<ArgumentTypeError>("expects ", numpyName({Dtype::Kind::kNumber, type.scalar}),
                                       ", but arg_casts makes it ", numpyName(dtype));
   }
@@ -184,8 +191,10 @@ bool takesTable(core::Function& function, const Parameter* parameter, py::handle
   return array.take(first, subject, &function.arrayDevice()) && array.dimensions > 0;
 }
 
-core::Binding tableEntry(core::Function& function, py::handle object, const ArgumentRules& rules,
-                         const Subject& subject) {
+// `pointer` is the one that will hold the array's address, or null if that has no type.
+core::Binding tableEntry(Function& self, const Type* pointer, py::handle object,
+                         const ArgumentRules& rules, const Subject& subject) {
+  core::Function& function = *self.core;
   if (object.is_none()) return {core::Binding::Kind::kNothing, {}, 0};
   const bool strided = py::type::handle_of(object).is(Strided::type);
   if (strided) object = object.cast<const Strided&>().array;
@@ -193,8 +202,11 @@ core::Binding tableEntry(core::Function& function, py::handle object, const Argu
   if (!array->take(object, subject, &function.arrayDevice())) {
     subject.refuse<ArgumentTypeError>("expects an array or None, got ", typeName(object));
   }
-  if (function.strict() && !array->contiguous && !strided && !rules.anyStrides) {
-    refuseStrides(subject);
+  if (function.strict()) {
+    static const Type kUntyped;
+    const Type& target = pointer && pointer->target ? *pointer->target : kUntyped;
+    checkDtype(self, target, false, *array, object, subject);
+    checkLayout(target, *array, strided || rules.anyStrides, subject);
   }
   core::Binding binding;
   array->fill(binding);
@@ -204,16 +216,18 @@ core::Binding tableEntry(core::Function& function, py::handle object, const Argu
 
 }  // namespace
 
-bool convertTable(core::Function& function, unsigned index, py::handle object,
-                  const ArgumentRules& rules, core::Binding& table) {
+bool convertTable(Function& self, unsigned index, py::handle object, const ArgumentRules& rules,
+                  core::Binding& table) {
   if (!PyList_Check(object.ptr()) && !PyTuple_Check(object.ptr())) return false;
+  core::Function& function = *self.core;
   const Parameter* parameter = function.parameterAt(index);
   if (!parameter && function.strict()) refuseExtra(function.kernel(), index, object);
   const Subject subject(function.kernel(), parameter, index);
   if (!takesTable(function, parameter, object, subject)) return false;
   std::vector<core::Binding> arrays;
   for (const py::handle item : owned(PySequence_Tuple(object.ptr()))) {
-    arrays.push_back(tableEntry(function, item, rules, Subject(subject, arrays.size())));
+    const Type* pointer = parameter ? core::pointerAt(parameter->type, arrays.size()) : nullptr;
+    arrays.push_back(tableEntry(self, pointer, item, rules, Subject(subject, arrays.size())));
   }
   table = core::makeTable(function.kernel(), parameter, std::move(arrays));
   return true;
@@ -234,10 +248,11 @@ Scalar Cast::named(const core::Kernel& kernel, py::handle name) {
                                    core::suggest(textOf(name), known)));
 }
 
-core::Binding::Kind convertArgument(core::Function& function, unsigned index, py::handle object,
+core::Binding::Kind convertArgument(Function& self, unsigned index, py::handle object,
                                     const ArgumentRules& rules, Array& array, std::string& value) {
   using Result = core::Binding::Kind;
   if (object.is_none()) return Result::kNothing;
+  core::Function& function = *self.core;
   const Parameter* parameter = function.parameterAt(index);
   if (!parameter && function.strict()) refuseExtra(function.kernel(), index, object);
   const Subject subject(function.kernel(), parameter, index);
@@ -260,6 +275,9 @@ core::Binding::Kind convertArgument(core::Function& function, unsigned index, py
   const bool isConstant = parameter && parameter->mayBeConstant();
   if (array.dimensions == 0 && array.data && (isConstant || isNumpyScalar(object))) {
     if (keepsItsBytes(parameter, array, rules.cast)) {
+      if (parameter && function.strict() && innermost(*parameter).kind == Kind::kStruct) {
+        checkDtype(self, parameter->type, parameter->reference, array, object, subject);
+      }
       value.assign(reinterpret_cast<const char*>(array.data), array.itemBytes);
     } else {
       value = encode(parameter, object, rules.cast, function.strict(), subject);
@@ -267,7 +285,9 @@ core::Binding::Kind convertArgument(core::Function& function, unsigned index, py
     return Result::kValue;
   }
   if (!parameter) return Result::kArray;
-  if (function.strict()) checkDtype(*parameter, array, object, subject);
+  if (function.strict()) {
+    checkDtype(self, parameter->type, parameter->reference, array, object, subject);
+  }
 
   // Three numbers are all that there is to one float3, so its padding is supplied.
   const Type& type = parameter->type;
@@ -279,7 +299,7 @@ core::Binding::Kind convertArgument(core::Function& function, unsigned index, py
     value.resize(type.size);
     return Result::kValue;
   }
-  if (function.strict()) checkLayout(*parameter, array, strided || rules.anyStrides, subject);
+  if (function.strict()) checkLayout(type, array, strided || rules.anyStrides, subject);
   return Result::kArray;
 }
 

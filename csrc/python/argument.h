@@ -8,6 +8,7 @@
 #include "core/function.h"
 #include "core/scalar.h"
 #include "python/array.h"
+#include "python/function.h"
 #include "python/support.h"
 
 namespace anymetal::python {
@@ -34,12 +35,12 @@ struct ArgumentRules {
 
 // Makes a table of addresses, if the object is a list of arrays and the parameter can hold them.
 // Returns whether it did. An empty optional would be zeroed for every argument of every call.
-bool convertTable(core::Function& function, unsigned index, py::handle object,
-                  const ArgumentRules& rules, core::Binding& table);
+bool convertTable(Function& self, unsigned index, py::handle object, const ArgumentRules& rules,
+                  core::Binding& table);
 
 // If it is an array, `array` holds it, and must live as long as the binding is in use. If it is a
 // value, its bytes are left in `value` for the caller to place. If it is None, neither.
-core::Binding::Kind convertArgument(core::Function& function, unsigned index, py::handle object,
+core::Binding::Kind convertArgument(Function& self, unsigned index, py::handle object,
                                     const ArgumentRules& rules, Array& array, std::string& value);
 
 }  // namespace anymetal::python

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <string_view>
+#include <tuple>
+
+#include "python/tensors.h"
 
 namespace anymetal::python {
 namespace {
@@ -89,14 +92,9 @@ bool holdsBfloat(py::handle object) {
   return true;
 }
 
-// torch can note that a view is conjugated or negated, and leave its memory as it was.
-void requireResolved(py::handle object, const char* note, const Subject& subject) {
-  const py::object method = optionalAttribute(object, core::concat("is_", note).c_str());
-  if (method && method().ptr() == Py_True) {
-    subject.refuse<ArgumentError>(
-        "expects a tensor whose memory holds its values, got a lazy view: ", "call resolve_", note,
-        "() on it");
-  }
+bool isMasked(py::handle object) {
+  if (!PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_HEAPTYPE)) return false;  // as most are
+  return derivesFrom(object, "MaskedArray");
 }
 
 bool isMlxArray(py::handle object) {
@@ -108,6 +106,23 @@ bool isMlxArray(py::handle object) {
 }
 
 py::module_ frameworks() { return py::module_::import("anymetal._frameworks"); }
+
+// Without a GPU, MLX keeps an allocation's size in front of its elements.
+uint8_t skewOfMlx() {
+  static int skew = -1;  // the GIL guards it; a call may release that, so no initialiser does
+  if (skew < 0) {
+    const py::buffer fresh = frameworks().attr("fresh_mlx_array")();
+    skew = static_cast<int>(reinterpret_cast<uintptr_t>(fresh.request().ptr) % 16);
+  }
+  return static_cast<uint8_t>(skew);
+}
+
+struct ReleaseArray {
+  void operator()(Array* held) const {
+    const py::gil_scoped_acquire gil;
+    delete held;
+  }
+};
 
 bool isOnMetal(const core::Binding& binding) {
   return (binding.memory.home && !binding.memory.stream) ||
@@ -142,6 +157,11 @@ void Array::measure(const Integer* shape, const Integer* strides, int64_t stride
 
 bool Array::takeBuffer(py::handle object, const Subject& subject) {
   if (!PyObject_CheckBuffer(object.ptr())) return false;
+  if (isMasked(object)) {
+    subject.refuse<ArgumentTypeError>(
+        "expects a plain array, got a masked one, whose mask a kernel ",
+        "cannot see: pass x.filled(value), or x.data");
+  }
   const bool described = PyObject_GetBuffer(object.ptr(), &view_, PyBUF_RECORDS_RO) == 0;
   if (!described) {
     PyErr_Clear();
@@ -205,13 +225,19 @@ void Array::locateOnCuda() {
 }
 
 bool Array::takeTensor(py::handle object, const Subject& subject, core::Backend* device) {
-  if (!loan_.take(object, subject, device)) return false;
+  isTensor = tensors::isTensor(object);
+  if (!loan_.take(object, subject, device, isTensor)) return false;
   const dlpack::Tensor& tensor = loan_.tensor();
   dtype = dtypeOfTensor(tensor);
   itemBytes = (uint64_t{tensor.bits} * tensor.lanes + 7) / 8;
   dimensions = tensor.dimensions;
   readOnly = loan_.readOnly();
   measure(tensor.shape, tensor.strides, static_cast<int64_t>(itemBytes));
+  if (isTensor) {
+    source = py::reinterpret_borrow<py::object>(object);
+    tensors::requireResolved(object, dtype.kind == Dtype::Kind::kComplex, subject);
+    tensors::requireStored(object, itemBytes, bytesFrom_, subject);
+  }
   if (!tensor.data && elements > 0) {
     subject.refuse<ArgumentTypeError>("expects an array, got a ", typeName(object),
                                       " that has no memory");
@@ -223,20 +249,40 @@ bool Array::takeTensor(py::handle object, const Subject& subject, core::Backend*
   } else {
     data = static_cast<std::byte*>(tensor.data) + tensor.byteOffset;
   }
-  // Asking is slow, so only what can be such a view is asked: a complex tensor, or half of one.
-  if (dtype.kind == Dtype::Kind::kComplex) requireResolved(object, "conj", subject);
-  if (dtype.scalar.isReal() && (!contiguous || elements == 1))
-    requireResolved(object, "neg", subject);
   return true;
 }
 
 bool Array::take(py::handle object, const Subject& subject, core::Backend* device) {
+  if (!isMlxArray(object))
+    return takeBuffer(object, subject) || takeTensor(object, subject, device);
+  source = py::reinterpret_borrow<py::object>(object);
+  skew_ = skewOfMlx();
   // MLX has the buffer protocol too, but only DLPack names its MTLBuffer.
-  if (device && isMlxArray(object) && device->name() == "metal") {
+  if (device && device->name() == "metal") {
     frameworks().attr("adopt")(object);
     if (takeTensor(object, subject, device)) return true;
   }
   return takeBuffer(object, subject) || takeTensor(object, subject, device);
+}
+
+void Array::requireUnmoved(const Subject& subject, core::Backend& device) const {
+  if (!source) return;
+  const dlpack::Tensor* lent = isTensor ? &loan_.tensor() : nullptr;
+  if (lent &&
+      tensors::isStillAt(source, static_cast<char*>(lent->data) + lent->byteOffset, elements)) {
+    tensors::requireStored(source, itemBytes, bytesFrom_, subject);
+    return;
+  }
+  const auto place = [](const Array& array) {
+    core::Binding binding;
+    array.fill(binding);
+    return std::tuple(binding.memory.handle, binding.memory.start, binding.memory.bytes);
+  };
+  Array now;
+  if (!now.take(source, subject, &device) || place(now) != place(*this)) {
+    subject.refuse<ArgumentError>("was resized or given other memory after set_arg: call set_arg ",
+                                  "again");
+  }
 }
 
 void Array::fill(core::Binding& empty) const {
@@ -249,6 +295,7 @@ void Array::fill(core::Binding& empty) const {
   empty.memory.handle = data - bytesBefore_;
   empty.memory.bytes = bytesBefore_ + bytesFrom_;
   empty.memory.readOnly = readOnly;
+  empty.memory.skew = skew_;
 }
 
 std::string Array::dtypeName(py::handle object) const {
@@ -257,11 +304,11 @@ std::string Array::dtypeName(py::handle object) const {
   return core::concat(itemBytes, "-byte items");
 }
 
-std::shared_ptr<Array> makeSharedArray() {
-  return {new Array, [](Array* held) {
-            const py::gil_scoped_acquire gil;
-            delete held;
-          }};
+std::shared_ptr<Array> makeSharedArray() { return {new Array, ReleaseArray()}; }
+
+const Array* sharedArrayOf(const core::Binding& binding) {
+  const std::shared_ptr<void>& owner = binding.memory.owner;
+  return std::get_deleter<ReleaseArray>(owner) ? static_cast<const Array*>(owner.get()) : nullptr;
 }
 
 void waitForFrameworks(const core::Kernel& kernel, const core::Bindings& bindings) {

@@ -40,6 +40,9 @@ class Array {
   // Binds all memory that the elements span, with the offset at the first element.
   void fill(core::Binding& empty) const;
 
+  // Throws ArgumentError if its source no longer has this memory.
+  void requireUnmoved(const Subject& subject, core::Backend& device) const;
+
   // As its library names it.
   std::string dtypeName(py::handle object) const;
 
@@ -51,6 +54,8 @@ class Array {
   int64_t lastExtent = 0;
   bool contiguous = true;  // in row-major order
   bool readOnly = false;
+  bool isTensor = false;  // torch's
+  py::object source;      // set only if its library can give it other memory: torch's and MLX's
 
  private:
   bool takeBuffer(py::handle object, const Subject& subject);
@@ -63,6 +68,7 @@ class Array {
 
   uint64_t bytesBefore_ = 0;  // not zero if a stride is negative
   uint64_t bytesFrom_ = 0;
+  uint8_t skew_ = 0;
   std::optional<core::Memory> onDevice_;
   Py_buffer view_;
   dlpack::Loan loan_;
@@ -70,6 +76,9 @@ class Array {
 
 // An array that any thread may release, as C++ code may be what ends a command block.
 std::shared_ptr<Array> makeSharedArray();
+
+// Null unless one of those owns the binding.
+const Array* sharedArrayOf(const core::Binding& binding);
 
 // If a Metal array is bound, waits for what its framework has queued.
 void waitForFrameworks(const core::Kernel& kernel, const core::Bindings& bindings);

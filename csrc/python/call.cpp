@@ -17,7 +17,9 @@
 #include "core/text.h"
 #include "python/argument.h"
 #include "python/array.h"
+#include "python/bound_tensors.h"
 #include "python/reused_bindings.h"
+#include "python/tensors.h"
 
 namespace anymetal::python {
 namespace {
@@ -163,6 +165,43 @@ void resolveIndices(core::Function& function) {
   function.pipeline();
 }
 
+// Calls `launch`, and tells torch of what that writes. A kernel that fails may have written too.
+template <typename Launch>
+void launchOn(const BoundTensors& bound, const Function& self, const core::Bindings& bindings,
+              const Launch& launch) {
+  if (bound.empty() || !self.tellsTorch) return launch();
+  tensors::refuseTracing(self.core->kernel());
+  try {
+    launch();
+  } catch (const KernelError&) {
+    bound.bumpWritten(*self.core, bindings);
+    throw;
+  }
+  bound.bumpWritten(*self.core, bindings);
+}
+
+// Between set_arg and dispatch the program has run, and may have changed what it bound.
+BoundTensors checkAgain(core::Function& function, const core::Bindings& bindings) {
+  BoundTensors bound;
+  for (const Parameter& parameter : function.kernel().parameters) {
+    if (!parameter.isBuffer()) continue;
+    const Binding& binding = bindings.buffers[parameter.index];
+    const Subject subject(function.kernel(), &parameter, parameter.index);
+    if (const Array* array = sharedArrayOf(binding)) {
+      array->requireUnmoved(subject, function.arrayDevice());
+      bound.add(parameter.index, *array);
+    }
+    if (!binding.table) continue;
+    for (size_t i = 0; i < binding.table->size(); ++i) {
+      if (const Array* array = sharedArrayOf((*binding.table)[i])) {
+        array->requireUnmoved(Subject(subject, i), function.arrayDevice());
+      }
+    }
+    bound.addTable(parameter.index, binding);
+  }
+  return bound;
+}
+
 // Room for a call's arrays. Unlike with an array of optionals, the unused ones are never zeroed.
 class Arrays {
  public:
@@ -184,7 +223,7 @@ class Arrays {
 class Call {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): small_ is written before it is read
-  explicit Call(core::Function& function) : function_(function), kernel_(function.kernel()) {}
+  explicit Call(Function& self) : self_(self), function_(*self.core), kernel_(function_.kernel()) {}
 
   void readArguments(PyObject* arguments) {
     const Py_ssize_t count = PyTuple_GET_SIZE(arguments);
@@ -224,7 +263,8 @@ class Call {
       // With no array at all, a missing argument is the likelier mistake. An empty grid finds it.
       launch({{0, 1, 1}, false, std::nullopt});
     }
-    launch(requestOf(kernel_, options_, firstElements_));
+    const core::GridRequest request = requestOf(kernel_, options_, firstElements_);
+    launchOn(tensors_, self_, bindings_.all(), [&] { launch(request); });
     if (const auto text = errors ? core::reportedErrors(*errors) : std::nullopt) {
       throw KernelError(*text);
     }
@@ -282,12 +322,16 @@ class Call {
   void bind(unsigned index) {
     Binding& binding = bindings_.buffer(index);
     const ArgumentRules rules = {false, castList_.empty() ? Cast() : castList_[index]};
-    if (convertTable(function_, index, objects_[index], rules, binding)) return;
+    if (convertTable(self_, index, objects_[index], rules, binding)) {
+      tensors_.addTable(index, binding);
+      return;
+    }
     Array& array = arrays_.add();
     std::string value;
-    binding.kind = convertArgument(function_, index, objects_[index], rules, array, value);
+    binding.kind = convertArgument(self_, index, objects_[index], rules, array, value);
     if (binding.kind == Binding::Kind::kArray) {
       array.fill(binding);
+      tensors_.add(index, array);
       if (!firstElements_) firstElements_ = array.elements;
     } else if (binding.kind == Binding::Kind::kValue) {
       place(binding, value);
@@ -333,6 +377,7 @@ class Call {
 
   alignas(core::kValueAlignment) std::array<std::byte, 16 * core::kValueAlignment> small_;
   size_t smallUsed_ = 0;
+  Function& self_;
   core::Function& function_;
   const Kernel& kernel_;
   LaunchOptions options_;
@@ -343,20 +388,21 @@ class Call {
   unsigned end_ = 0;
   std::optional<uint64_t> firstElements_;
   Arrays arrays_;
+  BoundTensors tensors_;
   ReusedBindings bindings_;
 };
 
 }  // namespace
 
-void call(core::Function& function, PyObject* arguments, PyObject* keywords) {
-  Call frame(function);
+void call(Function& self, PyObject* arguments, PyObject* keywords) {
+  Call frame(self);
   frame.readArguments(arguments);
   if (keywords) frame.readKeywords(keywords);
   frame.run();
 }
 
-void setArgument(const std::shared_ptr<core::Function>& function, py::handle index,
-                 py::handle object, py::handle offset) {
+void setArgument(Function& self, py::handle index, py::handle object, py::handle offset) {
+  const std::shared_ptr<core::Function>& function = self.core;
   CommandBlock& block = CommandBlock::current(*function, "set_arg");
   const Kernel& kernel = function->kernel();
   const unsigned slot = indexOf(kernel, index, false);
@@ -364,13 +410,13 @@ void setArgument(const std::shared_ptr<core::Function>& function, py::handle ind
   resolveIndices(*function);
 
   Binding binding;
-  if (skipped == 0 && convertTable(*function, slot, object, {true, {}}, binding)) {
+  if (skipped == 0 && convertTable(self, slot, object, {true, {}}, binding)) {
     block.bind(function, slot, std::move(binding));
     return;
   }
   const std::shared_ptr<Array> array = makeSharedArray();
   std::string value;
-  binding.kind = convertArgument(*function, slot, object, {true, {}}, *array, value);
+  binding.kind = convertArgument(self, slot, object, {true, {}}, *array, value);
   if (binding.kind == Binding::Kind::kArray) {
     array->fill(binding);
     binding.memory.owner = array;
@@ -396,16 +442,19 @@ void setThreadgroupMemory(const std::shared_ptr<core::Function>& function, py::h
   sizeOneThreadgroup(*function, block.bindingsOf(function), index, bytes);
 }
 
-void dispatch(const std::shared_ptr<core::Function>& function, const LaunchOptions& options) {
+void dispatch(const Function& self, const LaunchOptions& options) {
+  const std::shared_ptr<core::Function>& function = self.core;
   CommandBlock& block = CommandBlock::current(*function, "dispatch");
   const core::GridRequest request = requestOf(function->kernel(), options, std::nullopt);
   core::Bindings& bindings = block.bindingsOf(function);
   if (given(options.threadgroupMemory)) {
     sizeThreadgroups(*function, bindings, options.threadgroupMemory);
   }
-  waitForFrameworks(function->kernel(), bindings);
-  const WithoutGil released;
-  block.dispatch(function, bindings, request);
+  launchOn(checkAgain(*function, bindings), self, bindings, [&] {
+    waitForFrameworks(function->kernel(), bindings);
+    const WithoutGil released;
+    block.dispatch(function, bindings, request);
+  });
 }
 
 }  // namespace anymetal::python

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/function.h"
+#include "python/function.h"
 #include "python/support.h"
 
 namespace anymetal::python {
@@ -18,14 +19,13 @@ struct LaunchOptions {
 };
 
 // Binds the arguments, dispatches and waits. `keywords` may be null.
-void call(core::Function& function, PyObject* arguments, PyObject* keywords);
+void call(Function& self, PyObject* arguments, PyObject* keywords);
 
 // An `index` is a number, or the name of a parameter.
-void setArgument(const std::shared_ptr<core::Function>& function, py::handle index,
-                 py::handle object, py::handle offset);
+void setArgument(Function& self, py::handle index, py::handle object, py::handle offset);
 void setErrorBuffer(const std::shared_ptr<core::Function>& function, py::handle index);
 void setThreadgroupMemory(const std::shared_ptr<core::Function>& function, py::handle index,
                           py::handle bytes);
-void dispatch(const std::shared_ptr<core::Function>& function, const LaunchOptions& options);
+void dispatch(const Function& self, const LaunchOptions& options);
 
 }  // namespace anymetal::python

@@ -67,7 +67,7 @@ struct Loan::Exchange {
   void* allocate;
   int (*lend)(void* object, Versioned** tensor);
   void* adopt;
-  void* view;
+  int (*view)(void* object, Tensor* tensor);  // may be null
   int (*currentStream)(int32_t deviceType, int32_t deviceNumber, void** stream);
 };
 
@@ -77,7 +77,8 @@ Loan::~Loan() {
 }
 
 const Tensor& Loan::tensor() const {
-  return versioned_ ? versioned_->tensor : unversioned_->tensor;
+  if (versioned_) return versioned_->tensor;
+  return unversioned_ ? unversioned_->tensor : viewed_;
 }
 
 bool Loan::isOnMetal() const { return tensor().deviceType == kMetal; }
@@ -171,13 +172,24 @@ bool Loan::takeCapsule(py::handle object, const Subject& subject, const core::Ba
   return true;
 }
 
-bool Loan::take(py::handle object, const Subject& subject, const core::Backend* device) {
+bool Loan::view(py::handle object, const Exchange& exchange) {
+  if (!exchange.view) return false;
+  if (exchange.view(object.ptr(), &viewed_) != 0) {
+    takeErrorText();
+    return false;
+  }
+  return viewed_.deviceType == kCpu || viewed_.deviceType == kCuda;  // it may not name an MTLBuffer
+}
+
+bool Loan::take(py::handle object, const Subject& subject, const core::Backend* device,
+                bool isHeld) {
   const Exchange* exchange = exchangeOf(object);
-  if (exchange && exchange->lend(object.ptr(), &versioned_) != 0) {
+  const bool viewed = isHeld && exchange && view(object, *exchange);
+  if (exchange && !viewed && exchange->lend(object.ptr(), &versioned_) != 0) {
     versioned_ = nullptr;
     takeErrorText();
   }
-  const bool exchanged = versioned_ != nullptr;
+  const bool exchanged = viewed || versioned_ != nullptr;
   if (!exchanged && !takeCapsule(object, subject, device)) return false;
   const Tensor& lent = tensor();
   cuda_.device = requireUsable(lent.deviceType, lent.deviceNumber, subject, device);

@@ -28,14 +28,17 @@ struct Tensor {
 // A tensor on loan from a Python object. Destroy it with the GIL held.
 class Loan {
  public:
-  Loan() = default;
+  Loan() {}  // NOLINT(*-use-equals-default,*-member-init): zeroing viewed_ would slow every call
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
   ~Loan();
 
   // False if the object does not speak DLPack. It must be in host memory, unless a device is given:
   // then it may also be on an NVIDIA GPU, or in a Metal buffer if that device is the Metal one.
-  bool take(py::handle object, const Subject& subject, const core::Backend* device);
+  //
+  // With `isHeld` the caller keeps the memory alive, which is quicker, and reads the shape and the
+  // strides before any Python code runs.
+  bool take(py::handle object, const Subject& subject, const core::Backend* device, bool isHeld);
 
   bool isOnMetal() const;
 
@@ -62,9 +65,11 @@ class Loan {
   static const Exchange* exchangeOf(py::handle object);
   bool takeCapsule(py::handle object, const Subject& subject, const core::Backend* device);
 
+  bool view(py::handle object, const Exchange& exchange);
   void askForStream(py::handle object, int32_t ordinal);
 
   CudaPlace cuda_;
+  Tensor viewed_;  // counts if neither of these is set
   Versioned* versioned_ = nullptr;
   Unversioned* unversioned_ = nullptr;
 };

@@ -17,6 +17,7 @@
 #include "python/argument.h"
 #include "python/call.h"
 #include "python/findings.h"
+#include "python/function.h"
 #include "python/host.h"
 #include "python/replay.h"
 #include "python/support.h"
@@ -25,11 +26,6 @@
 #include EMBEDDED_METALLIB_HEADER
 
 namespace anymetal::python {
-
-struct Function {
-  std::shared_ptr<core::Function> core;
-};
-
 namespace {
 
 using py::arg;
@@ -75,7 +71,7 @@ void translate(std::exception_ptr thrown) {
 PyObject* callSlot(PyObject* self, PyObject* arguments, PyObject* keywords) {
   try {
     try {
-      call(*selfOf<Function>(self).core, arguments, keywords);
+      call(selfOf<Function>(self), arguments, keywords);
       Py_RETURN_NONE;
     } catch (const Error&) {
       translate(std::current_exception());
@@ -102,7 +98,7 @@ Function makeFunction(core::Library& library, const std::string& name, const py:
     core::setConstant(values, constant, encodeValue(value, constant.type, Subject(constant)));
   }
   const WithoutGil released;
-  return {library.function(name, values)};
+  return {library.function(name, values), {}};
 }
 
 core::Pipeline& pipelineOf(const Function& self) {
@@ -236,6 +232,7 @@ void defineFunction(py::module_& module) {
   py::class_<Function>(module, "Function", callable)
       .def(py::init(&makeFunction))
       .def_property_readonly("name", [](const Function& self) { return self.core->kernel().name; })
+      .def_readwrite("_tells_torch", &Function::tellsTorch)
       .def("_parameters", &parametersOf)
       .def_property_readonly(
           "max_threads_per_threadgroup",
@@ -258,8 +255,8 @@ void defineFunction(py::module_& module) {
           "Begin binding this function's arguments, inside a command block.")
       .def(
           "set_arg",
-          [](const Function& self, py::handle index, py::handle value, py::handle offset) {
-            setArgument(self.core, index, value, offset);
+          [](Function& self, py::handle index, py::handle value, py::handle offset) {
+            setArgument(self, index, value, offset);
           },
           arg("index"), arg("value"), arg("offset") = 0,
           "Bind an array, from `offset` bytes on, or a value, until the command block ends.")
@@ -276,7 +273,7 @@ void defineFunction(py::module_& module) {
       .def(
           "dispatch",
           [](const Function& self, py::handle threads, py::handle groupSize, py::handle groups,
-             py::handle memory) { dispatch(self.core, {threads, groupSize, groups, memory}); },
+             py::handle memory) { dispatch(self, {threads, groupSize, groups, memory}); },
           arg("threads") = py::none(), arg("group_size") = py::none(), py::kw_only(),
           arg("groups") = py::none(), arg("threadgroup_memory") = py::none(),
           "Run the kernel on what is bound, inside a command block.");

@@ -53,6 +53,14 @@ std::string takeErrorText() {
   return text.substr(0, text.find('\n'));
 }
 
+bool derivesFrom(py::handle object, std::string_view name) {
+  PyObject* bases = Py_TYPE(object.ptr())->tp_mro;
+  for (Py_ssize_t i = 0; bases && i < PyTuple_GET_SIZE(bases); ++i) {
+    if (reinterpret_cast<PyTypeObject*>(PyTuple_GET_ITEM(bases, i))->tp_name == name) return true;
+  }
+  return false;
+}
+
 std::string typeName(py::handle object) {
   return object.is_none() ? "None" : Py_TYPE(object.ptr())->tp_name;
 }

@@ -46,6 +46,9 @@ py::object optionalAttribute(py::handle object, const char* name);
 // Clears the exception that is set, and returns its message. Throws one such as KeyboardInterrupt.
 std::string takeErrorText();
 
+// Whether its class, or a base of that, has this name in C.
+bool derivesFrom(py::handle object, std::string_view name);
+
 std::string typeName(py::handle object);
 std::string_view textOf(py::handle string);
 

@@ -104,8 +104,59 @@ void storeComponents(const py::tuple& items, size_t first, const Type& type, std
   }
 }
 
+uint64_t firstBitOf(const core::Field& field) { return field.offset * 8 + field.firstBit; }
+
 bool overlaps(const core::Field& a, const core::Field& b) {
-  return a.offset < b.offset + b.type.size && b.offset < a.offset + a.type.size;
+  const auto end = [](const core::Field& field) {
+    return firstBitOf(field) + (field.bits > 0 ? field.bits : field.type.size * 8);
+  };
+  return firstBitOf(a) < end(b) && firstBitOf(b) < end(a);
+}
+
+// In Apple's description of a struct, a bit-field shows only by running into something else.
+void requireKnownBits(const Type& type, const Subject& subject) {
+  if (!type.hidesBits) return;
+  const auto isInteger = [](const core::Field& field) {
+    return field.type.kind == Kind::kScalar && !field.type.scalar.isReal();
+  };
+  for (const core::Field& field : type.fields) {
+    const auto collides = [&](const core::Field& other) {
+      return &other != &field && overlaps(field, other) &&
+             (isInteger(other) || other.offset != field.offset);
+    };
+    if (isInteger(field) && (field.offset + field.type.size > type.size ||
+                             std::any_of(type.fields.begin(), type.fields.end(), collides))) {
+      subject.refuse<ArgumentTypeError>("expects the bytes of the struct: '", field.name,
+                                        "' may be a bit-field, and Apple's compiler does not say ",
+                                        "which bits it has");
+    }
+  }
+}
+
+void storeField(py::handle object, const core::Field& field, std::byte* whole,
+                const Subject& subject) {
+  if (field.bits == 0) {
+    store(object, field.type, whole + field.offset, subject);
+    return;
+  }
+  const Scalar scalar = field.type.scalar;
+  const bool isSigned = scalar.kind == core::ScalarKind::kSigned;
+  const uint64_t largest = (UINT64_MAX >> (64 - field.bits)) >> (isSigned ? 1 : 0);
+  uint64_t bits = 0;
+  storeScalar(object, scalar, reinterpret_cast<std::byte*>(&bits), subject);
+  bits = std::visit([](auto value) { return static_cast<uint64_t>(value); },
+                    core::loadNumber(scalar, &bits));
+  const bool negative = isSigned && static_cast<int64_t>(bits) < 0;
+  if ((negative ? ~bits : bits) > largest) {
+    subject.refuse<ArgumentError>("expects ", field.bits, " bits, in the range ",
+                                  isSigned ? core::concat("-", largest + 1) : "0", " to ", largest,
+                                  ", got ", negative ? "-" : "", negative ? 0 - bits : bits);
+  }
+  for (unsigned i = 0; i < field.bits; ++i) {
+    const uint64_t at = firstBitOf(field) + i;
+    whole[at / 8] &= ~(std::byte{1} << at % 8);
+    whole[at / 8] |= static_cast<std::byte>(bits >> i & 1) << at % 8;
+  }
 }
 
 void storeFields(const py::dict& given, const Type& type, std::byte* destination,
@@ -123,7 +174,7 @@ void storeFields(const py::dict& given, const Type& type, std::byte* destination
                                         "'; ", core::suggest(textOf(key), names));
     }
     const py::object value = entry[py::int_(1)];
-    store(value, field->type, destination + field->offset, Subject(subject, *field));
+    storeField(value, *field, destination, Subject(subject, *field));
     stored.push_back(&*field);
   }
   for (const core::Field& field : type.fields) {
@@ -151,7 +202,7 @@ void storeItems(const py::tuple& items, const Type& type, std::byte* destination
   for (size_t i = 0; i < count; ++i) {
     if (isStruct) {
       const core::Field& field = type.fields[i];
-      store(items[i], field.type, destination + field.offset, Subject(subject, field));
+      storeField(items[i], field, destination, Subject(subject, field));
     } else {
       store(items[i], *type.element, destination + i * type.element->size, Subject(subject, i));
     }
@@ -168,6 +219,7 @@ void store(py::handle object, const Type& type, std::byte* destination, const Su
         "is a ", type.name,
         ", which only a parameter that is all pointers can take, as a list of arrays");
   }
+  requireKnownBits(type, subject);
   if (type.kind == Kind::kStruct && PyDict_Check(object.ptr())) {
     storeFields(py::reinterpret_borrow<py::dict>(object), type, destination, subject);
     return;

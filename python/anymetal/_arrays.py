@@ -11,6 +11,7 @@ import sys
 from abc import ABC, abstractmethod
 
 from . import _core
+from ._frameworks import needs_gradient
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -125,6 +126,16 @@ class Jax(Library):
 
 
 class Torch(Library):
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        # To autograd an output is a constant, whose gradient is 0. This makes asking for it fail.
+        methods = {
+            "forward": staticmethod(lambda context, outputs, *inputs: tuple(outputs)),
+            "backward": staticmethod(_refuse_torch_gradient),
+            "jvp": staticmethod(_refuse_torch_gradient),
+        }
+        self._derived: Any = type("MetalKernel", (module.autograd.Function,), methods)
+
     def readable(self, array: Any, contiguous: bool) -> Any:
         if array.requires_grad:
             array = array.detach()
@@ -143,6 +154,12 @@ class Torch(Library):
 
     def is_on_cuda(self, array: Any) -> bool:
         return bool(array.is_cuda)
+
+    def finish(self, outputs: list[Any], inputs: Sequence[Any]) -> list[Any]:
+        if not inputs:
+            return outputs
+        tensors = [x for x in inputs if isinstance(x, self.module.Tensor) and needs_gradient(x)]
+        return list(self._derived.apply(outputs, *tensors)) if tensors else outputs
 
 
 class Mlx(Library):
@@ -199,6 +216,13 @@ def contiguous_strides(shape: Shape) -> Shape:
 
 def _refuse_gradient(*_: object) -> NoReturn:
     raise ValueError("a Metal kernel has no derivative: give it one with mx.custom_function")
+
+
+def _refuse_torch_gradient(*_: object) -> NoReturn:
+    raise ValueError(
+        "a Metal kernel has no derivative: give it one with torch.autograd.Function, "
+        "or detach its inputs"
+    )
 
 
 # For each module: its class of arrays, its own class of dtypes if it has one, and ours.

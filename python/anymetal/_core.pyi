@@ -51,6 +51,7 @@ class Library:
     def remarks(self) -> str: ...
 
 class Function:
+    _tells_torch: bool
     def __init__(self, library: Library, name: str, constants: dict[Any, object], /) -> None: ...
     def __call__(
         self,

@@ -1,4 +1,4 @@
-"""Orders our work on a GPU's arrays with that of the frameworks which own them.
+"""What we ask of the frameworks that own arrays, and how our work is ordered with theirs.
 
 On Metal, Python can reach the command queue of neither torch nor MLX, so their work is waited for
 before ours is encoded, and ours has ended when the call returns. On CUDA ours joins their stream.
@@ -46,3 +46,38 @@ def wait() -> None:
     """Wait for work that may still read or write the arrays."""
     for synchronize in list(_waits.values()):
         synchronize()
+
+
+def fresh_mlx_array() -> Any:
+    """An array that starts where MLX's allocator starts them all. Making it evaluates nothing."""
+    return sys.modules["mlx.core"].array([0] * 1024)
+
+
+def refuse_tracing(name: str) -> None:
+    """Raise if torch.jit.trace is recording, and would leave out what `name` does."""
+    torch = sys.modules["torch"]
+    if not torch._C._is_tracing():
+        return
+    # A trace records an autograd.Function as a whole. This tells that one's `forward` is running.
+    if not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled():
+        return
+    raise ValueError(
+        f"{name}(): torch.jit.trace cannot record a kernel, so the trace would skip it: "
+        "call it in an operator, such as one from anymetal.torch.custom_op"
+    )
+
+
+def is_in_operator() -> bool:
+    """Whether torch is running an operator's implementation, which it does below autograd."""
+    torch = sys.modules["torch"]
+    autograd = torch._C.DispatchKey.AutogradFunctionality
+    below = torch._C._dispatch_tls_is_dispatch_key_excluded(autograd)
+    return bool(below) and not torch.is_inference_mode_enabled()
+
+
+def needs_gradient(tensor: Any) -> bool:
+    """Whether autograd would record an operation on a torch tensor now, in either direction."""
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        return True
+    forward = sys.modules["torch.autograd.forward_ad"]
+    return forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None

@@ -130,7 +130,7 @@ def test_tensors_whose_memory_is_not_their_values_are_refused(address, torch):
         ("int", np.uint32), ("ulong", np.int64), ("float2", np.complex64), ("long2", np.int64),
         ("half", np.float16), ("bfloat", ml_dtypes.bfloat16), ("float4x4", np.float32),
         ("void", np.float64), ("uchar", np.float32), ("S", [("a", "i4")]), ("S", np.float64),
-        ("atomic_uint", np.float32), ("char", ml_dtypes.float8_e4m3fn),
+        ("atomic_uint", np.int32), ("char", ml_dtypes.float8_e4m3fn),
     ],
 )  # fmt: skip
 def test_a_fitting_dtype_is_accepted(address, metal_type, dtype):
@@ -145,12 +145,27 @@ def test_a_fitting_dtype_is_accepted(address, metal_type, dtype):
         ("float", ">f4", "float32"), ("half", "bfloat16", "float16"), ("bool", "uint8", "bool"),
         ("bfloat", "float16", "bfloat16"), ("float", "complex64", "float32"),
         ("float2", "complex128", "float32"), ("long", "datetime64[s]", "int64"),
+        ("atomic_uint", "int64", "uint32"), ("atomic_int", "float32", "int32"),
+        ("atomic_float", "float64", "float32"), ("atomic_bool", "bool", "uint32"),
     ],
 )  # fmt: skip
 def test_another_dtype_is_refused_by_name(address, metal_type, dtype, wanted):
     with pytest.raises(TypeError) as caught:
         address(np.zeros(16, dtype), metal_type)
     assert all(word in str(caught.value) for word in ["'x'", metal_type, wanted, dtype])
+
+
+def test_a_masked_array_is_refused(add):
+    out, x = np.zeros(2, np.float32), np.ma.array([1, 1e20], mask=[0, 1], dtype=np.float32)
+    for use in [
+        lambda: add(out, x, out),
+        lambda: add(out, out, [x[1]]),
+        lambda: anymetal.ops.sum(x),
+    ]:
+        with pytest.raises(TypeError, match=r"masked.*filled"):
+            use()
+    add(out, x.filled(2), out)
+    assert out.tolist() == [1, 2]
 
 
 def test_rows_of_three_need_packed_vectors(address):

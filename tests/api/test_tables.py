@@ -58,3 +58,26 @@ def test_a_wrong_table_is_refused(lib):
         lib.total(out, [x[::2]])
     lib.total(out, [anymetal.strided(x[::2]), None, x])
     assert out.tolist() == [1] * 4
+
+
+def test_each_array_must_have_the_dtype_of_its_pointer(build):
+    source = """struct Node { device atomic_uint* n; constant half* h; device void* any;
+                              const device Node* next; };
+        kernel void k(constant Node* nodes) {
+            atomic_fetch_add_explicit(nodes[1].n, uint(*nodes[1].h), memory_order_relaxed); }"""
+    n, h, wide = np.zeros(1, np.int32), np.full(1, 3, np.float16), np.zeros(1)
+    kernel, right = build(source).k, [n, h, wide, None]
+    with pytest.raises(TypeError, match=r"nodes\[0\] expects an array of uint32, got float64"):
+        kernel([wide, h], threads=1)
+    with pytest.raises(TypeError, match=r"nodes\[5\] expects an array of float16, got int32"):
+        kernel([*right, n, n], threads=1)
+    kernel([*right, wide.view(np.uint32), h], threads=1)
+    build(source, check=False).k([*right, wide, h], threads=1)
+    assert wide.view(np.uint32).tolist() == [6, 0]
+
+
+def test_rows_of_three_need_packed_vectors(build):
+    kernel = build("""struct T { const device float3* p; };
+        kernel void k(device float* out, constant T& t) { *out = t.p[1].x; }""").k
+    with pytest.raises(TypeError, match="packed_float3"):
+        kernel(np.zeros(1, np.float32), [np.zeros((4, 3), np.float32)])

@@ -48,6 +48,7 @@ constexpr std::array<Family, 12> kFamilies = {{
 struct Room {
   uint64_t bytes = kUnbounded;
   uint64_t align = kUnbounded;  // the most that it can have
+  bool isTarget = false;        // behind a pointer. Further ones are not followed: they may loop
 };
 
 Type plain(Kind kind, std::string name, uint64_t size, uint64_t align) {
@@ -88,7 +89,8 @@ Type numericType(MTLDataType code, Room room) {
   return plain(Kind::kVoid, "void", 0, 1);
 }
 
-Type typeOf(MTLDataType code, MTLStructType* members, MTLArrayType* elements, Room room);
+Type typeOf(MTLDataType code, MTLStructType* members, MTLArrayType* elements,
+            MTLPointerType* pointer, Room room);
 
 uint64_t alignmentAt(uint64_t offset, uint64_t outer) {
   return offset == 0 ? outer : std::min(outer, offset & (~offset + 1));
@@ -96,8 +98,10 @@ uint64_t alignmentAt(uint64_t offset, uint64_t outer) {
 
 Type arrayOf(MTLArrayType* array, Room room) {
   const uint64_t stride = array.stride;
-  Type element = typeOf(array.elementType, [array elementStructType], [array elementArrayType],
-                        { stride ? stride : kUnbounded, alignmentAt(stride, room.align) });
+  Type element =
+      typeOf(array.elementType, [array elementStructType], [array elementArrayType],
+             [array elementPointerType],
+             { stride ? stride : kUnbounded, alignmentAt(stride, room.align), room.isTarget });
   if (stride) element.size = stride;
   Type type = plain(Kind::kArray, concat(element.name, "[", array.arrayLength, "]"),
                     array.arrayLength * element.size, element.align);
@@ -108,15 +112,17 @@ Type arrayOf(MTLArrayType* array, Room room) {
 
 Type structOf(MTLStructType* structure, Room room) {
   Type type = plain(Kind::kStruct, "struct", 0, 1);
+  type.hidesBits = true;
   NSArray<MTLStructMember*>* members = structure.members;
   for (NSUInteger i = 0; i < members.count; ++i) {
     MTLStructMember* member = [members objectAtIndex:i];
     const uint64_t offset = member.offset;
     const uint64_t next = i + 1 < members.count ? [members objectAtIndex:i + 1].offset : 0;
     const uint64_t end = next > offset ? next : room.bytes;
-    core::Field field{textOf(member.name), offset,
-                      typeOf(member.dataType, [member structType], [member arrayType],
-                             { end - offset, alignmentAt(offset, room.align) })};
+    core::Field field{
+        textOf(member.name), offset,
+        typeOf(member.dataType, [member structType], [member arrayType], [member pointerType],
+               { end - offset, alignmentAt(offset, room.align), room.isTarget })};
     type.size = std::max(type.size, offset + field.type.size);
     type.align = std::max(type.align, field.type.align);
     if (field.name.empty() && field.type.kind == Kind::kStruct) {  // a base, or an unnamed union
@@ -139,10 +145,31 @@ Type structOf(MTLStructType* structure, Room room) {
   return wrapped;
 }
 
-Type typeOf(MTLDataType code, MTLStructType* members, MTLArrayType* elements, Room room) {
+// The layout of the whole is Metal's to say. A number's is known, and is all that it needs.
+Type filling(Room room, Type type) {
+  if (type.kind == Kind::kStruct || type.kind == Kind::kArray || type.kind == Kind::kVoid) {
+    type.size = room.bytes;
+    type.align = room.align;
+  }
+  return type;
+}
+
+Type pointerOf(MTLPointerType* pointer) {
+  Type type = plain(Kind::kPointer, "pointer", 8, 8);
+  if (!pointer) return type;
+  const Room room = {pointer.dataSize, std::max<uint64_t>(pointer.alignment, 1), true};
+  type.target =
+      std::make_shared<Type>(filling(room, typeOf(pointer.elementType, [pointer elementStructType],
+                                                  [pointer elementArrayType], nil, room)));
+  type.targetIsConst = pointer.access == MTLBindingAccessReadOnly;
+  return type;
+}
+
+Type typeOf(MTLDataType code, MTLStructType* members, MTLArrayType* elements,
+            MTLPointerType* pointer, Room room) {
   if (code == MTLDataTypeStruct && members) return structOf(members, room);
   if (code == MTLDataTypeArray && elements) return arrayOf(elements, room);
-  if (code == MTLDataTypePointer) return plain(Kind::kPointer, "pointer", 8, 8);
+  if (code == MTLDataTypePointer) return pointerOf(room.isTarget ? nil : pointer);
   return numericType(code, room);
 }
 
@@ -150,14 +177,9 @@ Type typeOfBuffer(id<MTLBufferBinding> buffer) {
   const Room room = {buffer.bufferDataSize, std::max<uint64_t>(buffer.bufferAlignment, 1)};
   MTLPointerType* pointer = buffer.bufferPointerType;
   MTLStructType* members = buffer.bufferStructType;
-  Type type = typeOf(buffer.bufferDataType, members ? members : [pointer elementStructType],
-                     [pointer elementArrayType], room);
-  // The layout of the whole is Metal's to say. A number's is known, and is all that it needs.
-  if (type.kind == Kind::kStruct || type.kind == Kind::kArray || type.kind == Kind::kVoid) {
-    type.size = room.bytes;
-    type.align = room.align;
-  }
-  return type;
+  return filling(room,
+                 typeOf(buffer.bufferDataType, members ? members : [pointer elementStructType],
+                        [pointer elementArrayType], nil, room));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The arrays of one dispatch that are on a GPU, copied to the host and back.
+// The arrays of one dispatch that are on a GPU, copied to the host and back. So are the host's
+// arrays that have a skew, to where they would lie on a Mac.
 #pragma once
 
 #include <cstdint>
@@ -22,10 +23,10 @@ class DeviceCopies {
 
  private:
   struct Array {
-    core::Memory onDevice;
+    core::Memory original;
     core::Binding* binding = nullptr;  // only while the copies are made
     bool written = false;
-    std::byte* onHost = nullptr;
+    std::byte* copy = nullptr;
   };
 
   void copyIn();

@@ -15,10 +15,12 @@ bool isPaddingOf(const core::Type& type, uint64_t offset) {
   if (type.element && type.element->size > 0) {
     return isPaddingOf(*type.element, offset % type.element->size);
   }
-  if (type.kind != Kind::kStruct || type.fields.empty()) return false;
+  // Bit-fields count as padding beside other members, since their bytes may be written in part.
+  const auto isBitField = [](const core::Field& field) { return field.bits > 0; };
+  if (std::all_of(type.fields.begin(), type.fields.end(), isBitField)) return false;
   return std::all_of(type.fields.begin(), type.fields.end(), [&](const core::Field& field) {
     const uint64_t inside = offset - field.offset;
-    return inside >= field.type.size || isPaddingOf(field.type, inside);
+    return isBitField(field) || inside >= field.type.size || isPaddingOf(field.type, inside);
   });
 }
 

@@ -34,12 +34,20 @@ class Type(_EveryType, total=False):
     count: int  # a vector's components, a matrix's columns, an array's elements
     element: Type  # a matrix's column, an array's element (metal::array too)
     fields: list[Field]  # a struct's members, those of its bases first
+    target: Type  # what a pointer leads to. Pointers within that have none, as they may loop
+    const: bool  # a pointer's target is
+    hides_bits: bool  # Apple's compiler described the struct: a bit-field is like any other member
 
 
-class Field(TypedDict):
+class _EveryField(TypedDict):
     name: str
     offset: int
     type: Type
+
+
+class Field(_EveryField, total=False):
+    bits: int  # a bit-field's width
+    first_bit: int  # its place in the byte at `offset`, counted from the lowest
 
 
 class _EveryParameter(TypedDict):
@@ -98,6 +106,7 @@ class Facts(TypedDict):
     observes_group: bool  # if not, every threadgroup shape gives the same result
     logs: bool  # it prints or asserts
     prints: bool
+    writes_indirectly: bool  # through an address that it has loaded, such as from a table
 
 
 class Specialised(NamedTuple):

@@ -74,6 +74,11 @@ def writable_view(operation: str, name: str, array: object, dtypes: Sequence[str
     view = view_of(operation, name, array, dtypes)
     if not getattr(getattr(array, "flags", None), "writeable", True):
         raise ValueError(f"{operation}(): {name} expects a writable array, got a read-only one")
+    if view.array is not array:
+        raise ValueError(
+            f"{operation}(): {name} expects a tensor whose memory holds its values, "
+            "got a lazily negated one"
+        )
     if view.may_repeat_elements():
         raise ValueError(
             f"{operation}(): {name} expects an array whose elements do not share memory, "

@@ -10,6 +10,7 @@ import sys
 
 from .. import _core
 from .._arrays import contiguous_strides, of_array
+from .._frameworks import needs_gradient
 from ._dtypes import ITEM_BYTES, checked_number
 
 TYPE_CHECKING = False
@@ -129,8 +130,20 @@ def view_of(operation: str, name: str, array: Any, dtypes: Sequence[str]) -> Vie
     if _is_instance(array, "torch", "Tensor"):
         dtype = _dtype_name(array.dtype)
         _require_dtype(operation, name, dtype, dtypes)
+        if needs_gradient(array) and not operation.startswith("arg"):  # an index has none
+            raise ValueError(
+                f"{operation}(): {name} needs a gradient, and ops has none: use torch's own "
+                "operation, or pass a detached tensor, or call it under torch.no_grad()"
+            )
+        if array.is_neg():
+            array = array.resolve_neg()
         return View(array, dtype, tuple(array.shape), array.stride())
     if _is_instance(array, "numpy", "ndarray") or _is_instance(array, "cupy", "ndarray"):
+        if type(array).__name__ != "ndarray" and _is_instance(array, "numpy.ma", "MaskedArray"):
+            raise TypeError(
+                f"{operation}(): {name} expects a plain array, got a masked one: "
+                "pass x.filled(value), or x.data"
+            )
         dtype, shape, byte_strides = _dtype_name(array.dtype), array.shape, array.strides
     else:
         from ._foreign import describe

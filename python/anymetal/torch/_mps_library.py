@@ -70,6 +70,7 @@ class Kernel:
 
     def __init__(self, function: MetalShaderFunction) -> None:
         self._function = function
+        function._tells_torch = False  # PyTorch's own kernels leave a tensor's version alone
         self._buffers = {
             p.index: p for p in function.parameters if p.address_space != "threadgroup"
         }

@@ -20,6 +20,8 @@ def load_kernels(source: str, devices: Mapping[str, str]) -> dict[str, MetalShad
         for device in set(devices.values())
     }
     kernels = {name: libraries[on].get_kernel_function(name) for name, on in devices.items()}
+    for kernel in kernels.values():
+        kernel._tells_torch = False  # AOTAutograd bumps the versions of what a graph mutates
     _core.compile_all([*kernels.values()])
     return kernels
 

@@ -37,6 +37,16 @@ MTLArrayType* arrayTypeOf(const core::Type& type) {
   return dataTypeOf(type) == MTLDataTypeArray ? objc_autorelease(make("MTLArrayType", type)) : nil;
 }
 
+struct Pointer {
+  core::Type target;
+  bool isConst;
+};
+
+MTLPointerType* pointerTypeOf(const core::Type& type) {
+  if (!type.target) return nil;
+  return objc_autorelease(make("MTLPointerType", Pointer{*type.target, type.targetIsConst}));
+}
+
 }  // namespace
 
 MTLDataType stand_in::dataTypeOf(const core::Type& type) {
@@ -74,6 +84,9 @@ MTLDataType stand_in::dataTypeOf(const core::Type& type) {
 - (MTLArrayType*)arrayType {
   return arrayTypeOf(stateOf<core::Field>(self).type);
 }
+- (MTLPointerType*)pointerType {
+  return pointerTypeOf(stateOf<core::Field>(self).type);
+}
 @end
 
 @implementation MTLStructType
@@ -102,14 +115,29 @@ MTLDataType stand_in::dataTypeOf(const core::Type& type) {
 - (MTLArrayType*)elementArrayType {
   return arrayTypeOf(*stateOf<core::Type>(self).element);
 }
+- (MTLPointerType*)elementPointerType {
+  return pointerTypeOf(*stateOf<core::Type>(self).element);
+}
 @end
 
 @implementation MTLPointerType
+- (MTLDataType)elementType {
+  return dataTypeOf(stateOf<Pointer>(self).target);
+}
+- (MTLBindingAccess)access {
+  return stateOf<Pointer>(self).isConst ? MTLBindingAccessReadOnly : MTLBindingAccessReadWrite;
+}
+- (NSUInteger)alignment {
+  return stateOf<Pointer>(self).target.align;
+}
+- (NSUInteger)dataSize {
+  return stateOf<Pointer>(self).target.size;
+}
 - (MTLStructType*)elementStructType {
-  return structTypeOf(stateOf<core::Type>(self));
+  return structTypeOf(stateOf<Pointer>(self).target);
 }
 - (MTLArrayType*)elementArrayType {
-  return arrayTypeOf(stateOf<core::Type>(self));
+  return arrayTypeOf(stateOf<Pointer>(self).target);
 }
 @end
 
@@ -156,7 +184,8 @@ MTLDataType stand_in::dataTypeOf(const core::Type& type) {
 }
 - (MTLPointerType*)bufferPointerType {
   const Binding& binding = stateOf<Binding>(self);
-  return binding.withTypes ? objc_autorelease(make("MTLPointerType", binding.parameter.type)) : nil;
+  const Pointer pointer = {binding.parameter.type, !isWritable(binding.parameter)};
+  return binding.withTypes ? objc_autorelease(make("MTLPointerType", pointer)) : nil;
 }
 @end
 

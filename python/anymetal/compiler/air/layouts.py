@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 
 from ..ir import types
@@ -88,6 +89,7 @@ class Layouts:
     def __init__(self, metadata: Metadata) -> None:
         self._metadata = metadata
         self._members = 0
+        self._is_in_target = False
 
     def pointee(self, argument: list[Item]) -> Type | None:
         """What a buffer holds. None if AIR has only a name: that of an enum, or a `decltype`."""
@@ -122,7 +124,8 @@ class Layouts:
             return matrix
         align = max((field["type"]["align"] for field in fields), default=1)
         packed = size % align or any(f["offset"] % f["type"]["align"] for f in fields)
-        return {**opaque(name, size), "align": 1 if packed else align, "fields": fields}
+        align = 1 if packed else align
+        return {**opaque(name, size), "align": align, "fields": fields, "hides_bits": True}
 
     def _fields(self, items: list[Item], whole: int, depth: int) -> list[Field]:
         """A member is: [its members,] offset, size, count or 0, type, name [, its binding]."""
@@ -145,7 +148,8 @@ class Layouts:
                 start += 2
             type_ = self._member(type_name, size, members, binding, depth)
             type_ = _array(type_, count) if count else type_
-            if offset + type_["size"] <= whole:  # else it is a bit-field
+            may_be_bit_field = type_["kind"] == "scalar" and offset < whole
+            if offset + type_["size"] <= whole or may_be_bit_field:
                 fields.append({"name": name, "offset": offset, "type": type_})
         return fields
 
@@ -153,7 +157,19 @@ class Layouts:
         if isinstance(binding, Node):
             kind = expect(str, at(self._metadata.items(binding), 1))
             if kind in BUFFERS:
-                return {"kind": "pointer", "name": "pointer", "size": 8, "align": 8}
+                return self._pointer(self._metadata.items(binding))
             if kind != "air.indirect_constant":
                 raise Refusal(f"uses {feature(kind)}, which is not supported")
         return self._type(name, size, members, depth + 1) or opaque(name, size)
+
+    def _pointer(self, binding: list[Item]) -> Type:
+        pointer: Type = {"kind": "pointer", "name": "pointer", "size": 8, "align": 8}
+        if self._is_in_target:
+            return pointer
+        pointer["const"] = "air.read" in binding
+        self._is_in_target = True
+        with contextlib.suppress(Refusal):  # the kernel can run without this description
+            if target := self.pointee(binding):
+                pointer["target"] = target
+        self._is_in_target = False
+        return pointer

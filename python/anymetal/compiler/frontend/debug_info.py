@@ -42,7 +42,7 @@ class DebugInfo:
             if value:
                 self._lines[key] = value
         self._nodes: dict[str, Node] = {}
-        self._types: dict[str, Type] = {}
+        self._types: dict[tuple[str, bool], Type] = {}
 
     def node(self, key: str) -> Node:
         if key not in self._nodes:
@@ -93,35 +93,41 @@ class DebugInfo:
             return None
         return node.get("baseType", "null"), node["tag"] != "DW_TAG_pointer_type"
 
-    def type(self, key: str) -> Type:
-        if key not in self._types:
-            self._types[key] = self._layout(key)
-        return self._types[key]
+    def type(self, key: str, targets: bool = True) -> Type:
+        """With `targets`, each pointer in it says what it leads to."""
+        if (key, targets) not in self._types:
+            self._types[key, targets] = self._layout(key, targets)
+        return self._types[key, targets]
 
-    def _layout(self, key: str) -> Type:
+    def _layout(self, key: str, targets: bool) -> Type:
         node = self.node(key)
         tag = node.get("tag")
         if not node:
             return _VOID
         if tag in _TRANSPARENT or tag == "DW_TAG_enumeration_type":
-            base = self.type(node.get("baseType", "null"))
+            base = self.type(node.get("baseType", "null"), targets)
             if base["kind"] == "struct" and not base["name"]:
                 base = base.copy()
                 base["name"] = self.name(key)
             return base
         if tag in _POINTERS:
-            return {"kind": "pointer", "name": "pointer", "size": 8, "align": 8}
+            pointer: Type = {"kind": "pointer", "name": "pointer", "size": 8, "align": 8}
+            if targets:
+                target = node.get("baseType", "null")
+                pointer["target"] = self.type(target, targets=False)
+                pointer["const"] = self.resolved(target)[1]
+            return pointer
         if tag == "DW_TAG_array_type":
-            element = self.type(node["baseType"])
+            element = self.type(node["baseType"], targets)
             for subrange in reversed(self._items(node["elements"])):
                 count = self.node(subrange).get("count", "0")
                 element = _array(element, int(count) if count.isdigit() else 0)
             return element
         if "encoding" in node:
             return _scalar(SCALARS.get(self.name(key), "int"))
-        return self._record(key)
+        return self._record(key, targets)
 
-    def _record(self, key: str) -> Type:
+    def _record(self, key: str, targets: bool) -> Type:
         node = self.node(key)
         name = type_name(self.name(key))
         library = self.qualified_name(key).partition("<")[0]
@@ -137,20 +143,18 @@ class DebugInfo:
             flags = member.get("flags", "")
             if member["tag"] not in ("DW_TAG_member", "DW_TAG_inheritance") or "Static" in flags:
                 continue
-            inner = self.type(member["baseType"])
-            offset = int(member.get("offset", 0)) // 8
+            inner = self.type(member["baseType"], targets)
+            offset, first_bit = divmod(int(member.get("offset", 0)), 8)
             align = max(align, int(member.get("align", 0)) // 8)
             align = max(align, _fitting(inner["align"], 0 if "BitField" in flags else offset, size))
-            if "BitField" in flags:
-                continue  # no byte offset describes it
             if "name" in member:
                 fields.append({"name": self.name(item), "offset": offset, "type": inner})
+                if "BitField" in flags:
+                    fields[-1].update({"bits": int(member["size"]), "first_bit": first_bit})
             else:  # a base, or an anonymous struct or union
-                fields += [
-                    {"name": f["name"], "offset": offset + f["offset"], "type": f["type"]}
-                    for f in inner.get("fields", [])
-                ]
-        if any(f["offset"] % f["type"]["align"] for f in fields) and "align" not in node:
+                fields += [{**f, "offset": offset + f["offset"]} for f in inner.get("fields", [])]
+        is_packed = any(f["offset"] % f["type"]["align"] for f in fields if "bits" not in f)
+        if is_packed and "align" not in node:
             align = 1
         result: Type = {"kind": "struct", "name": name, "size": size, "align": align}
         first = fields[0]["type"] if fields else _VOID

@@ -31,6 +31,7 @@ def find_facts(module: Module, record: Kernel) -> Facts:
     return {
         "used": sorted({slot.position for slot in used.values()}),
         "written": sorted(slot.position for arg, slot in used.items() if arg in targets),
+        "writes_indirectly": UNKNOWN in targets,
         "threadgroup_bytes": threadgroup_bytes,
         "observes_group": entry.observes_group(module),
         "logs": bool(log),

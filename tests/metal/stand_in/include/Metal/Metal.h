@@ -73,7 +73,7 @@ enum : MTLResourceUsage { MTLResourceUsageRead = 1, MTLResourceUsageWrite = 2 };
 // clang-format on
 
 @protocol MTLDevice;
-@class MTLArrayType, MTLStructType;
+@class MTLArrayType, MTLPointerType, MTLStructType;
 
 @interface MTLStructMember : NSObject
 @property(readonly) NSString* name;
@@ -81,6 +81,7 @@ enum : MTLResourceUsage { MTLResourceUsageRead = 1, MTLResourceUsageWrite = 2 };
 @property(readonly) MTLDataType dataType;
 - (MTLStructType*)structType;
 - (MTLArrayType*)arrayType;
+- (MTLPointerType*)pointerType;
 @end
 
 @interface MTLStructType : NSObject
@@ -93,9 +94,14 @@ enum : MTLResourceUsage { MTLResourceUsageRead = 1, MTLResourceUsageWrite = 2 };
 @property(readonly) NSUInteger stride;
 - (MTLStructType*)elementStructType;
 - (MTLArrayType*)elementArrayType;
+- (MTLPointerType*)elementPointerType;
 @end
 
 @interface MTLPointerType : NSObject
+@property(readonly) MTLDataType elementType;
+@property(readonly) MTLBindingAccess access;
+@property(readonly) NSUInteger alignment;
+@property(readonly) NSUInteger dataSize;
 - (MTLStructType*)elementStructType;
 - (MTLArrayType*)elementArrayType;
 @end

@@ -1,0 +1,44 @@
+#include "python/bound_tensors.h"
+
+#include <algorithm>
+
+#include "core/binding.h"
+#include "python/tensors.h"
+
+namespace anymetal::python {
+namespace {
+
+bool isTensor(const core::Binding& binding) {
+  const Array* array = sharedArrayOf(binding);
+  return array && array->isTensor;
+}
+
+}  // namespace
+
+void BoundTensors::addTable(unsigned index, const core::Binding& table) {
+  if (std::any_of(table.table->begin(), table.table->end(), isTensor)) tables_ |= 1U << index;
+}
+
+void BoundTensors::bumpWritten(core::Function& function, const core::Bindings& bindings) const {
+  const core::Kernel& kernel = function.kernel();
+  const core::Facts& facts =
+      function.pipeline(&function.deviceFor(core::homeOf(kernel, bindings))).facts();
+  if (!facts.writesKnown && tensors::isInOperator()) return;  // its schema is better than a guess
+  for (size_t position = 0; position < kernel.parameters.size(); ++position) {
+    const core::Parameter& parameter = kernel.parameters[position];
+    if (!parameter.isBuffer() || !facts.used[position]) continue;
+    if (facts.written[position] && (indices_ >> parameter.index & 1)) {
+      tensors::bumpVersion(tensors_[parameter.index]);
+    }
+    if (!facts.writesIndirectly || !(tables_ >> parameter.index & 1)) continue;
+    const std::vector<core::Binding>& table = *bindings.buffers[parameter.index].table;
+    for (size_t i = 0; i < table.size(); ++i) {
+      const core::Type* pointer = core::pointerAt(parameter.type, i);
+      if (isTensor(table[i]) && !(pointer && pointer->targetIsConst)) {
+        tensors::bumpVersion(sharedArrayOf(table[i])->source);
+      }
+    }
+  }
+}
+
+}  // namespace anymetal::python

@@ -1,0 +1,36 @@
+// What DLPack does not tell of a torch tensor, and what torch must be told. The module links no
+// version of torch.
+#pragma once
+
+#include <cstdint>
+
+#include "core/reflection.h"
+#include "python/subject.h"
+#include "python/support.h"
+
+namespace anymetal::python::tensors {
+
+bool isTensor(py::handle object);
+
+// torch can note that a view is conjugated or negated, and leave its memory as it was.
+void requireResolved(py::handle tensor, bool isComplex, const Subject& subject);
+
+// Throws ArgumentError unless its storage, which can be resized on its own, holds `bytes` from the
+// tensor's first element on.
+void requireStored(py::handle tensor, uint64_t itemBytes, uint64_t bytes, const Subject& subject);
+
+// Whether it has this many elements at this address. It may also be false if that is slow to tell.
+bool isStillAt(py::handle tensor, const void* data, uint64_t elements);
+
+// These three are for when a tensor has been seen.
+
+// Throws ArgumentError if torch.jit.trace is recording, and would leave the kernel out.
+void refuseTracing(const core::Kernel& kernel);
+
+// So that autograd refuses to use what it has saved of the tensor.
+void bumpVersion(py::handle tensor);
+
+// Whether an operator is running, whose schema tells torch what it writes.
+bool isInOperator();
+
+}  // namespace anymetal::python::tensors
