@@ -153,7 +153,8 @@ def test_atomic_adds_agree_with_index_add(device, name):
     at = torch.randint(0, 64, (4000,), generator=generator)
     out = torch.zeros(64, dtype=x.dtype)
     add = library(source, device).get_kernel_function(f"add_{name}")
-    add(out, x, at, threads=4000, group_size=96)
+    words = out if name == "float" else out.view(torch.int32)  # the others are atomic<uint>
+    add(words, x, at, threads=4000, group_size=96)
     assert torch.equal(out, torch.zeros_like(out).index_add_(0, at, x))
 
 
