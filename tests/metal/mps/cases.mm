@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "../harness.h"
+#include "core/profile.h"
 #include "example.cpp"  // NOLINT(bugprone-suspicious-include): ATen's headers are slow to compile
 #include "mps.h"
 
@@ -265,6 +266,19 @@ CASE(theSanitizerSeesWhatPyTorchHasEncoded) {
   run("add", x.slice(0, 1), 1, 2, options);
   x.mul_(10);
   EXPECT(valuesOf(x) == Ints{20, 50, 70});
+}
+
+CASE(aProfileTimesAKernelAndKeepsItsPlace) {
+  const at::Tensor x = onMps({1});
+  core::Profile profile;
+  profile.start();
+  x.mul_(2);
+  add(x, 1);
+  x.mul_(10);
+  profile.stop();
+  const std::vector<core::DispatchRecord> records = profile.takeRecords();
+  EXPECT(records.size() == 1 && records[0].kernel == "add" && records[0].device == "metal");
+  EXPECT(valuesOf(x) == Ints{30});
 }
 
 int main(int count, char** arguments) { return runCase(count, arguments); }
