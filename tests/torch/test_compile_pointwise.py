@@ -90,6 +90,11 @@ def test_padding_and_joining_read_only_what_exists(agree, tensors):
     agree(pad, torch.randn(5, 6, device=tensors), torch.randint(9, (5, 3), device=tensors))
 
 
+def test_the_incomplete_gamma_functions(agree, tensors):
+    a, x = torch.rand(2, 50, device=tensors) + 0.5
+    agree(lambda a, x: torch.igamma(a, x) * 2 + torch.igammac(a, x), a, x)
+
+
 def test_the_tails_of_the_normal_distribution(agree, tensors):
     def tails(x, p):
         return special.erfcx(x), special.log_ndtr(x), special.ndtri(p), special.ndtri(1 - p)

@@ -17,6 +17,11 @@ from .lowerings import native_operator, own_lowering
 aten = torch.ops.aten
 # These take a function, so torch has no kernel of its own to leave them to.
 _WITHOUT_KERNELS = ("flex_attention", "flex_attention_backward", "associative_scan")
+_LEFT_TO_TORCH = [aten.special_airy_ai.default]
+if torch.__version__ >= "2.16":  # torch compares it as a version
+    # These come from torch's header, in which log_gamma() and gamma() call each other. There our
+    # front end cannot prove that the calls end.
+    _LEFT_TO_TORCH += [aten.igamma.default, aten.igammac.default]
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
@@ -127,4 +132,4 @@ def _needs_torch(node: Any) -> bool:
         return False
     # Inductor already leaves complex numbers to torch.
     lacking = any(dtype not in NUMBERS and not dtype.is_complex for dtype in dtypes)
-    return lacking or node.target is aten.special_airy_ai.default
+    return lacking or node.target in _LEFT_TO_TORCH
