@@ -33,24 +33,23 @@ def _symbol(text: str) -> str:
     return re.split(r"[ (,)]", text[start : start + 4096], maxsplit=1)[0]
 
 
-def _without_vector_alignment(function: str) -> str:
-    """The library's operators take vectors by reference, and so take them to be aligned."""
-    function = re.sub(r" align \d+(?= dereferenceable)", "", function)
-    header = function.partition("\n")[0]
-    if "!dbg" in header or "7__metal" not in header:
-        return function
+def _without_alignment(function: str) -> str:
+    """A vector's operators take and return references, which clang takes to be aligned."""
     function = re.sub(r"(?m)^(  (?:\S+ = load|store) (?!atomic).*, align) \d+", r"\1 1", function)
-    return re.sub(r"(ptr(?: addrspace\(\d\))?) align \d+ ", r"\1 ", function)
+    return re.sub(
+        r" align \d+(?= dereferenceable)|(?:(?<=ptr)|(?<=\(\d\))) align \d+", "", function
+    )
 
 
 class Module:
     def __init__(self, ir: str, tokens: Tokens, is_packed: bool) -> None:
-        """`is_packed`: a vector may lie in a packed struct."""
+        """`is_packed`: the shader packs a struct."""
         self._tokens = tokens
         split = ir.find("\n!llvm.")
         self.debug = DebugInfo(ir[split:])
         self._head, *chunks = ir[:split].split("\ndefine ")
-        self._chunks = [*map(_without_vector_alignment, chunks)] if is_packed else chunks
+        packs_classes = is_packed and re.search(r" = type <\{.*%", self._head)
+        self._chunks = [*map(_without_alignment, chunks)] if packs_classes else chunks
         self.functions: dict[str, Definition] = {}
         for chunk in chunks:
             header, _, rest = chunk.partition("\n")
