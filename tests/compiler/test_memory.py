@@ -163,3 +163,17 @@ def test_runs_that_are_copied_arrive_whole_wherever_they_lie(kernel, name, dtype
     expected[2, places[i % 3 > 0]] = a[i[i % 3 > 0]]
     np.testing.assert_array_equal(got, expected)
     np.testing.assert_array_equal(last, a[places, -1])
+
+
+@pytest.mark.parametrize(("name", "real"), [("float", np.float32), ("half", np.float16)])
+@pytest.mark.parametrize(("part", "dtype"), [("uchar", np.uint8), ("ushort", np.uint16)])
+def test_the_low_bits_of_a_sum_are_stored_as_they_are(device, name, real, part, dtype):
+    bits = "uint" if name == "float" else "ushort"
+    source = f"""kernel void k(device {part}* out, const device {name}* x,
+                               uint i [[thread_position_in_grid]]) {{
+      out[3 * i] = as_type<{bits}>(x[i] + x[i]);
+    }}"""
+    x = np.linspace(1, 90, 100).astype(real)
+    out = np.zeros(300, dtype)
+    anymetal.compile_shader(source, device=device).k(out, x, threads=100)
+    np.testing.assert_array_equal(out[::3], (x + x).view(f"u{x.itemsize}").astype(dtype))

@@ -39,7 +39,10 @@ def compiler(capability: int) -> toolchain.Tool:
 
 
 def mend(ptx: str) -> str:
-    """NVIDIA's assembler gives these two 32 bits, in which -(-32768) does not wrap."""
+    """Avoid what NVIDIA's assembler gets wrong."""
+    # Told to store the low bits of a register that holds a float, it converts the value.
+    ptx = re.sub(r"(\tst(?:\.\w+)*)\.b(8|16)\b", r"\1.u\2", ptx)
+    # It gives these two 32 bits, in which -(-32768) does not wrap.
     ptx = re.sub(r"\tneg\.s16\s+(%\w+), (%\w+);", r"\tmul.lo.s16 \1, \2, -1;", ptx)
     absolute = r"\t{ .reg .b16 negated; mul.lo.s16 negated, \2, -1; max.s16 \1, \2, negated; }"
     return re.sub(r"\tabs\.s16\s+(%\w+), (%\w+);", absolute, ptx)
