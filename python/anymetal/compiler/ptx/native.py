@@ -23,6 +23,9 @@ _LLVM_OPTIONS = [
     "-disable-separate-const-offset-from-gep",
 ]
 
+_NARROW_STORE = re.compile(r"\t(st(?:\.\w+)*\.b(8|16)\s+\[[^\]]*\], )([^;]*);")
+_REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
+
 
 def target_for(capability: int) -> int:
     if capability < CAPABILITIES[0]:
@@ -40,9 +43,23 @@ def compiler(capability: int) -> toolchain.Tool:
 
 def mend(ptx: str) -> str:
     """Avoid what NVIDIA's assembler gets wrong."""
-    # Told to store the low bits of a register that holds a float, it converts the value.
-    ptx = re.sub(r"(\tst(?:\.\w+)*)\.b(8|16)\b", r"\1.u\2", ptx)
+    ptx = _NARROW_STORE.sub(_through_integers, ptx)
     # It gives these two 32 bits, in which -(-32768) does not wrap.
     ptx = re.sub(r"\tneg\.s16\s+(%\w+), (%\w+);", r"\tmul.lo.s16 \1, \2, -1;", ptx)
     absolute = r"\t{ .reg .b16 negated; mul.lo.s16 negated, \2, -1; max.s16 \1, \2, negated; }"
     return re.sub(r"\tabs\.s16\s+(%\w+), (%\w+);", absolute, ptx)
+
+
+def _through_integers(store: re.Match[str]) -> str:
+    """Told to store the low bits of an untyped register with a float in it, it converts that."""
+    moves: list[str] = []
+
+    def typed(register: re.Match[str]) -> str:
+        bits, name = _REGISTER_BITS[register[1]], f"low{len(moves)}"
+        if bits == int(store[2]):
+            return register[0]
+        moves.append(f".reg .u{bits} {name}; mov.b{bits} {name}, {register[0]}; ")
+        return name
+
+    values = re.sub(r"%(r[sd]?)\d+", typed, store[3])
+    return f"\t{{ {''.join(moves)}{store[1]}{values}; }}" if moves else store[0]
