@@ -159,6 +159,13 @@ def test_products_and_masks_are_not_taken_for_declarations(front_end):
     assert front_end(HEAD + source).warnings == ""
 
 
+def test_a_designated_constant_stays_one_in_a_shader_that_has_bfloats(front_end):
+    source = "struct S { half a; };\n" + body(
+        "bfloat b = 1; S s = {.a = 0.5f}; float t[4] = {[0 ... 3] = 1.0f}; f[0] = t[n] + s.a + b;"
+    )
+    assert front_end(source).warnings == ""
+
+
 def test_an_error_shows_the_line_with_a_caret(front_end):
     with pytest.raises(ShaderError) as caught:
         front_end("kernel void k(device float* x) {\n\tx[0] = y;\n}\n")

@@ -42,6 +42,7 @@ def hide_literals(tokens: Tokens, declarations: list[Declaration]) -> None:
         i
         for i in tokens.find({"=", "return", "?"})
         if text[i - 2] not in ("float", "half") and text[i - 1] not in ("+", "-", "*", "/", ">")
+        if not _designates(tokens, i)
     }
     takers = {
         text[d.parameters - 1]
@@ -66,6 +67,13 @@ def hide_literals(tokens: Tokens, declarations: list[Declaration]) -> None:
             continue
         output[first] = f"::__metal::__unknown({output[first]}"
         output[last] += ")"
+
+
+def _designates(tokens: Tokens, sign: int) -> bool:
+    """Whether it is the `=` of `{[0] = x}` or `{.a = x}`, where a constant may narrow."""
+    text = tokens.text
+    start = tokens.partner[sign - 1] if text[sign - 1] == "]" else sign - 2
+    return text[start] in ("[", ".") and text[start - 1] in ("{", ",")
 
 
 def check_mixed_operands(module: Module, verdict: Verdict) -> None:
