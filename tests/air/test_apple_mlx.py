@@ -11,6 +11,9 @@ from ..corpus import mlx_launch
 from . import apple_mlx
 from .mlx_families import FAMILIES
 
+# MLX's headers use C++17, of which Apple's compiler warns too.
+pytestmark = pytest.mark.filterwarnings("ignore::anymetal.CompileWarning")
+
 _DTYPES = {
     "bool": bool, "char": np.int8, "uchar": np.uint8, "short": np.int16, "ushort": np.uint16,
     "int": np.int32, "uint": np.uint32, "long": np.int64, "ulong": np.uint64, "half": np.float16,

@@ -19,6 +19,7 @@ constant bool many = n > 1;
 constant float table[2][2] = {{1, 2.5}, {3e2, 0x1p-2}};
 namespace space {
 typedef struct { packed_float3 at; short weight : 1; } Unused;
+#pragma METAL internals : enable
 template <typename T, int N = 2> struct Pair : public array<T, N> {
   T sum() const device { return (*this)[0] + (*this)[1]; }
   T sum() const thread { return 1.0h; }

@@ -15,6 +15,11 @@
 #include "core/text.cpp"
 #include "core/wire.cpp"
 
+// The system's loader trusts what it is given, so the code is only read.
+anymetal::cpu::Image::Image(std::string_view bytes) { const std::string copy(bytes); }
+anymetal::cpu::Image::~Image() = default;
+void anymetal::core::throwIfInterrupted() {}
+
 namespace {
 
 using namespace anymetal;
