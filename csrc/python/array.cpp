@@ -256,13 +256,13 @@ bool Array::take(py::handle object, const Subject& subject, core::Backend* devic
   if (!isMlxArray(object))
     return takeBuffer(object, subject) || takeTensor(object, subject, device);
   source = py::reinterpret_borrow<py::object>(object);
-  skew_ = skewOfMlx();
   // MLX has the buffer protocol too, but only DLPack names its MTLBuffer.
-  if (device && device->name() == "metal") {
-    frameworks().attr("adopt")(object);
-    if (takeTensor(object, subject, device)) return true;
-  }
-  return takeBuffer(object, subject) || takeTensor(object, subject, device);
+  const bool forMetal = device && device->name() == "metal";
+  if (forMetal) frameworks().attr("adopt")(object);
+  const bool taken = (forMetal && takeTensor(object, subject, device)) ||
+                     takeBuffer(object, subject) || takeTensor(object, subject, device);
+  if (!onDevice_) skew_ = skewOfMlx();
+  return taken;
 }
 
 void Array::requireUnmoved(const Subject& subject, core::Backend& device) const {
