@@ -59,6 +59,7 @@ class MetalArray:
 
     def __init__(self, values, shared=False):
         self.buffer = _library.stand_in_new_buffer(ctypes.c_uint64(values.nbytes), shared)
+        self.bytes = values.nbytes
         self.start = _library.stand_in_bytes_of(ctypes.c_void_p(self.buffer))
         memory = (ctypes.c_byte * values.nbytes).from_address(self.start)
         self.view = np.frombuffer(memory, values.dtype)
@@ -96,7 +97,10 @@ def play_torch():
             return sum(super().exported_place()), 0  # no valid handle, as in older versions
 
         def untyped_storage(self):
-            return types.SimpleNamespace(data_ptr=lambda: self.buffer)
+            return types.SimpleNamespace(data_ptr=lambda: self.buffer, nbytes=lambda: self.bytes)
+
+        def is_neg(self):
+            return False
 
         def storage_offset(self):
             return (self.view.ctypes.data - self.start) // self.view.itemsize
@@ -106,7 +110,13 @@ def play_torch():
 
     queued = []
     mps = types.SimpleNamespace(synchronize=lambda: _run_all(queued))
-    sys.modules["torch"] = types.SimpleNamespace(Tensor=Tensor, mps=mps, queued=queued)
+    inside = types.SimpleNamespace(
+        _increment_version=lambda tensors: None,
+        _is_tracing=lambda: False,
+        DispatchKey=types.SimpleNamespace(AutogradFunctionality=None),
+        _dispatch_tls_is_dispatch_key_excluded=lambda key: False,
+    )
+    sys.modules["torch"] = types.SimpleNamespace(Tensor=Tensor, mps=mps, queued=queued, _C=inside)
     return sys.modules["torch"]
 
 

@@ -18,8 +18,10 @@ sys.exit(main(["doctor"]))
 # The stand-in itself needs our compiler, so the checks that compile for the GPU keep it.
 WITHOUT_EXTRA = """
 import os
+import anymetal
 if sys.argv[2] in ("devices", "compiler"):
     sys.path[:] = [p for p in sys.path if not os.path.exists(os.path.join(p, "ziglang"))]
+    anymetal._install.announce_interpreter()
 from anymetal"""
 
 

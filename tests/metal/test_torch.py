@@ -75,7 +75,7 @@ def test_no_message_goes_to_a_storage_pointer_that_is_the_buffers_contents(on_ma
             exported_place = stand_in.MetalArray.exported_place
 
             def untyped_storage(self):
-                return types.SimpleNamespace(data_ptr=lambda: self.start)
+                return types.SimpleNamespace(data_ptr=lambda: self.start, nbytes=lambda: 16)
 
         x = Tensor(np.zeros(4, np.int32))
         lib.add(x, 1)
