@@ -21,10 +21,13 @@ scaled<N> in_range(vec<float, N> x) {
 #pragma clang fp reassociate(off)
   const float squares = inner(x, x);
   if constexpr (Precise && __is_same(T, float)) {
-    if (__builtin_expect(squares < 0x1p-100f || squares > FLT_MAX, false)) {
+    const bool is_small = squares < 0x1p-100f, is_large = squares > FLT_MAX;
+    if (__builtin_expect(is_small || is_large, false)) {
+      // Lanes that are in range may run this too, and subnormal numbers would slow them.
       auto& [... c] = x;
-      ((c *= squares < 1 ? 0x1p100f : 0x1p-66f), ...);
-      return {x, inner(x, x), squares < 1 ? 0x1p-100f : 0x1p66f};
+      ((c *= is_small ? 0x1p100f : 1), ...);
+      ((c *= is_large ? 0x1p-66f : 1), ...);
+      return {x, inner(x, x), is_small ? 0x1p-100f : 0x1p66f};
     }
   }
   return {x, squares, 1};
