@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-# With each as __METAL_VERSION__ spells it.
+
+def version_name(number: int) -> str:
+    """The name, such as "3.1", of a version as __METAL_VERSION__ spells it."""
+    return f"{number // 100}.{number // 10 % 10}"
+
+
 VERSIONS = {
-    f"{number // 100}.{number // 10 % 10}": number
-    for number in (200, 210, 220, 230, 240, 300, 310, 320, 400, 410)
+    version_name(number): number for number in (200, 210, 220, 230, 240, 300, 310, 320, 400, 410)
 }
 
 

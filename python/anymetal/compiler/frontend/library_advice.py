@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..versions import VERSIONS
+from ..versions import version_name
 from .prelude import RESERVED_TYPE
 
 # The first language version that has each name.
@@ -160,10 +160,9 @@ def _is_one_of(name: str, patterns: str) -> bool:
 
 
 def _too_new(version: int, first: int) -> str:
-    names = {number: name for name, number in VERSIONS.items()}
     return (
-        f"Metal {names[version]} does not have it; set the language version to "
-        f"{names[first]} or later"
+        f"Metal {version_name(version)} does not have it; set the language version to "
+        f"{version_name(first)} or later"
     )
 
 

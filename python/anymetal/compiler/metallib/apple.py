@@ -10,6 +10,7 @@ import tempfile
 
 from ..errors import ShaderError
 from ..process_group import tool_options
+from ..versions import version_name
 from . import container, deployment
 from .includes import Flattener
 from .job import Built, Job
@@ -64,7 +65,7 @@ def _flags(job: Job, target: deployment.Target) -> list[str]:
     prefix = "metal" if target.language_version >= 300 else "macos-metal"
     return [
         "-ffast-math" if job.fast_math else "-fno-fast-math",
-        f"-std={prefix}{deployment.spelled(target.language_version)}",
+        f"-std={prefix}{version_name(target.language_version)}",
         f"-mmacosx-version-min={target.macos}",
         *(f"-D{name}={value}" for name, value in job.defines.items()),
     ]

@@ -11,6 +11,7 @@ import platform
 import re
 from typing import NamedTuple
 
+from ..versions import version_name
 from .job import DEFAULT_LANGUAGE_VERSION
 
 # The newest language version whose libraries each macOS loads.
@@ -23,10 +24,6 @@ class Target(NamedTuple):
     language_version: int
     macos: str
     note: str = ""  # a line for the user, if the version is not the one that they would expect
-
-
-def spelled(language_version: int) -> str:
-    return f"{language_version // 100}.{language_version // 10 % 10}"
 
 
 def _first_macos(language_version: int) -> int:
@@ -62,9 +59,11 @@ def choose(language_version: int | None, macos: str | None) -> Target:
     if needed <= major:
         return Target(version, macos)
     conflict = (
-        f"Metal {spelled(version)} needs macOS {needed}, and the deployment target is {macos}"
+        f"Metal {version_name(version)} needs macOS {needed}, and the deployment target is {macos}"
     )
     if language_version:
         raise ValueError(f"{conflict}: raise that, or name an older language version")
     version = _NEWEST[major]
-    return Target(version, macos, f"note: compiled as Metal {spelled(version)}, since {conflict}\n")
+    return Target(
+        version, macos, f"note: compiled as Metal {version_name(version)}, since {conflict}\n"
+    )

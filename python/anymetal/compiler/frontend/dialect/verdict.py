@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from ...versions import version_name
+
 # From this version on, a pointer, a reference or a `this` that names no address space is generic.
 GENERIC_SPACE = 410
 
@@ -12,10 +14,6 @@ class Finding(NamedTuple):
     token: int
     severity: Literal["error", "warning"]
     message: str
-
-
-def version_name(version: int) -> str:
-    return f"{version // 100}.{version // 10 % 10}"
 
 
 class Verdict:
