@@ -51,6 +51,7 @@ class Outline:
         # Class and alias names declared in a namespace, and whether that is namespace metal.
         self.type_names: dict[str, bool] = {}
         self.scopes: dict[int, tuple[str, ...]] = {}  # around each declaration, by its start
+        self.space_aliases = _space_aliases(tokens)
         self._depth = 0
         self._scope(0, tokens.end, None, ())
 
@@ -195,7 +196,7 @@ def declared_name(tokens: Tokens, start: int, stop: int, has_type: bool = False)
     return name
 
 
-def space_aliases(tokens: Tokens) -> dict[str, str]:
+def _space_aliases(tokens: Tokens) -> dict[str, str]:
     """The names that stand for a type in an address space, as in `typedef device float Cell;`."""
     text = tokens.text
     aliases: dict[str, str] = {}

@@ -36,7 +36,7 @@ def rewrite(tokens: Tokens) -> Shader:
     attributes = Attributes(tokens)
     rewrite_strings(tokens)
     outline = Outline(tokens)
-    local_variables = rewrite_variables(tokens, outline.declarations)
+    local_variables = rewrite_variables(tokens, outline)
     rewrite_array_parameters(tokens, outline.declarations)
     rewrite_methods(tokens, outline)
     constrain_thread_overloads(tokens, outline.declarations)

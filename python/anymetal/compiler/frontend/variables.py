@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .declarations import OPERATOR_WORDS, Declaration, declared_name, space_aliases
+from .declarations import OPERATOR_WORDS, Declaration, Outline, declared_name
 from .tokens import Span, Tokens, is_name
 
 _AT_PROGRAM_SCOPE = "a threadgroup object with a constructor must be declared in its kernel"
@@ -22,10 +22,10 @@ class Local(NamedTuple):
     body: int  # the `{` of its function, or -1 at program scope
 
 
-def rewrite_variables(tokens: Tokens, declarations: list[Declaration]) -> list[Local]:
-    text = tokens.text
+def rewrite_variables(tokens: Tokens, outline: Outline) -> list[Local]:
+    text, declarations = tokens.text, outline.declarations
     spaces = {space: space for space in _STORAGE}
-    spaces |= {name: space for name, space in space_aliases(tokens).items() if space in _STORAGE}
+    spaces |= {name: space for name, space in outline.space_aliases.items() if space in _STORAGE}
     found: list[Local] = []
     done = 0
     bodies = sorted(d.end for d in declarations if text[d.end] == "{")

@@ -24,19 +24,20 @@ def _may_poll(instr: Instr) -> bool:
 
 
 def _branches_on_poll(graph: Graph, loop: Loop) -> bool:
-    inside: set[Value] = {instr for block in loop.blocks for instr in block.instrs}
     own = [block for block in loop.blocks if graph.loop_of[block] is loop]
     polls = {instr for block in own for instr in block.instrs if _may_poll(instr)}
-    work = [arg for source, _ in loop.exits for arg in source.terminator.args]
-    work += [arg for block in own for arg in block.terminator.args] if polls else []
-    seen: set[Value] = set()
-    found = []
-    while work and polls:
+    if not polls:
+        return False
+    inside: set[Value] = {instr for block in loop.blocks for instr in block.instrs}
+    branching = [*own, *(source for source, _ in loop.exits)]
+    work = [arg for block in branching for arg in block.terminator.args]
+    deciding: set[Instr] = set()
+    while work:
         value = work.pop()
-        if isinstance(value, Instr) and value in inside and value not in seen:
-            seen.add(value)
-            found += [value] if value in polls else []
+        if isinstance(value, Instr) and value in inside and value not in deciding:
+            deciding.add(value)
             work += value.args
+    found = polls & deciding
     # A loop that tries again with the value that it found needs no other thread to go on.
     retries = any(poll.op == "cmpxchg" and poll.args[1] in inside for poll in found)
     return bool(found) and not retries

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection
 
-from ..declarations import ADDRESS_SPACES, OPERATOR_WORDS, SPECIFIERS, Outline, space_aliases
+from ..declarations import ADDRESS_SPACES, OPERATOR_WORDS, SPECIFIERS, Outline
 from ..tokens import Tokens, is_name
 from .keywords import NUMBER_TYPE, starts_lambda
 from .verdict import GENERIC_SPACE, Verdict
@@ -24,7 +24,7 @@ _SCALAR_KEYWORDS = frozenset(["void", "bool", "char", "short", "int", "long", "f
 
 def check_pointers(tokens: Tokens, outline: Outline, verdict: Verdict) -> None:
     text = tokens.text
-    spaces = ADDRESS_SPACES | space_aliases(tokens).keys()
+    spaces = ADDRESS_SPACES | outline.space_aliases.keys()
     heads: set[int] | None = None
     for sign in tokens.find(_DECLARATORS):
         # In `float (*rows)[4]` the type ends before the parenthesis.

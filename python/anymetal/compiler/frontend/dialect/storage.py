@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..declarations import Declaration, declared_name, space_aliases
+from ..declarations import Declaration, declared_name
 from ..entries import Function, Variable
 from ..rewrite import Shader
 from ..tokens import Tokens
@@ -17,7 +17,7 @@ _NO_VARIABLES = frozenset(
 def check_storage(tokens: Tokens, shader: Shader, verdict: Verdict) -> None:
     text = tokens.text
     declarations = shader.outline.declarations
-    aliases = space_aliases(tokens)
+    aliases = shader.outline.space_aliases
     # Function constants, inputs, and threadgroup variables.
     exempt = {mark.name for mark in shader.marks if isinstance(mark, Variable)}
     exempt |= {local.name for local in shader.locals}
@@ -27,11 +27,8 @@ def check_storage(tokens: Tokens, shader: Shader, verdict: Verdict) -> None:
             _check_lasting_variable(tokens, declaration, name, aliases, verdict)
 
     kernels = {mark.body for mark in shader.marks if isinstance(mark, Function)}
-    lambdas = [
-        lambda_body(tokens, i)
-        for i in tokens.find({"["})
-        if shader.locals and starts_lambda(tokens, i)
-    ]
+    brackets = tokens.find({"["}) if shader.locals else []
+    lambdas = [lambda_body(tokens, i) for i in brackets if starts_lambda(tokens, i)]
     for i in _local_statics(tokens, declarations):
         remedy = "leave out 'static', or move the variable to program scope as a 'constant'"
         verdict.refuse(i, "a static variable in a function", remedy)
