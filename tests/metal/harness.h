@@ -26,6 +26,17 @@ inline std::map<std::string, void (*)()> cases;
     std::exit(1);                                                          \
   }
 
+template <typename Expected, typename Action>
+bool throws(const char* text, Action action) {
+  try {
+    action();
+  } catch (const Expected& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return std::string(error.what()).find(text) != std::string::npos;
+  }
+  return false;
+}
+
 inline NSString* toString(const char* text) {
   return [NSString stringWithCString:text encoding:NSUTF8StringEncoding];
 }

@@ -30,17 +30,6 @@ void add(MetalShaderFunction& function, const Buffer& x, int n, uint64_t offset 
   });
 }
 
-template <typename Expected, typename Action>
-bool throws(const char* text, Action action) {
-  try {
-    action();
-  } catch (const Expected& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return std::string(error.what()).find(text) != std::string::npos;
-  }
-  return false;
-}
-
 // What PyTorch offers an extension.
 struct Stream {
   dispatch_queue_t queue = dispatch_queue_create("stream", DISPATCH_QUEUE_SERIAL);

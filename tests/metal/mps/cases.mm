@@ -51,17 +51,6 @@ Ints valuesOf(const at::Tensor& x) {
   return {host.data_ptr<int>(), host.data_ptr<int>() + host.numel()};
 }
 
-template <typename Expected, typename Action>
-bool throws(const char* text, Action action) {
-  try {
-    action();
-  } catch (const Expected& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return std::string(error.what()).find(text) != std::string::npos;
-  }
-  return false;
-}
-
 }  // namespace
 
 CASE(pyTorchsExampleGoesToItsCommandBufferAndNothingWaits) {

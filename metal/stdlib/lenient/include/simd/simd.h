@@ -12,11 +12,6 @@ using namespace metal;
 #define __METAL_SIMD_VECTORS(T) \
   __METAL_SIMD_VECTOR(T##2)     \
   __METAL_SIMD_VECTOR(T##3) __METAL_SIMD_VECTOR(T##4) typedef T simd_##T##1;
-#define __METAL_SIMD_MATRIX(name)  \
-  typedef metal::name simd_##name; \
-  typedef metal::name matrix_##name;
-#define __METAL_SIMD_MATRICES(T) \
-  __METAL_SIMD_MATRIX(T##x2) __METAL_SIMD_MATRIX(T##x3) __METAL_SIMD_MATRIX(T##x4)
 
 __METAL_SIMD_VECTORS(char)
 __METAL_SIMD_VECTORS(uchar)
@@ -28,9 +23,5 @@ __METAL_SIMD_VECTORS(long)
 __METAL_SIMD_VECTORS(ulong)
 __METAL_SIMD_VECTORS(half)
 __METAL_SIMD_VECTORS(float)
-__METAL_SIMD_MATRICES(half2)
-__METAL_SIMD_MATRICES(half3)
-__METAL_SIMD_MATRICES(half4)
-__METAL_SIMD_MATRICES(float2)
-__METAL_SIMD_MATRICES(float3)
-__METAL_SIMD_MATRICES(float4)
+
+#include "../../../include/simd/matrix_types.h"
