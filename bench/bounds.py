@@ -131,12 +131,12 @@ def sort_rows(rng: Generator) -> bool:
 
 def ggml_product(name: str, kind: str, rows: int, width: int, columns: int) -> Job:
     def job(rng: Generator) -> bool:
-        from tests.corpus import ggml_launch, test_ggml
+        from tests.corpus import ggml_launch
 
         if kind == "f16":
             w = ggml_launch.plain(normal(rng, rows, width).astype(np.float16))
         else:
-            blocks, values = test_ggml.random_blocks(rng, kind, 16 * width)
+            blocks, values = ggml_launch.random_blocks(rng, kind, 16 * width)
             chosen = rng.integers(0, len(blocks), (rows, width // values.shape[1]))
             data = blocks.view(f"V{blocks.shape[1]}")[chosen, 0]
             w = ggml_launch.Tensor(kind, data, values[chosen].reshape(rows, width))

@@ -19,6 +19,7 @@ import host_api
 import images
 import llama
 import matrices
+import matvec
 import mps
 import nvidia_gpu
 import precompiled
@@ -37,6 +38,7 @@ SECTIONS = (
     "cuda",
     "corpus",
     "matrices",
+    "matvec",
     "precompiled",
     "sanitizer",
     "compile",
@@ -55,7 +57,7 @@ SECTIONS = (
 def parse_options() -> argparse.Namespace:
     names = [make.__name__ for suite in throughput.SUITES.values() for make in suite.kernels]
     names += [make.__name__ for make in corpus.KERNELS]
-    names += [name for name in (*bounds.JOBS, *matrices.JOBS) if name not in names]
+    names = list(dict.fromkeys([*names, *bounds.JOBS, *matrices.JOBS, *matvec.JOBS]))
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--sections", nargs="+", choices=SECTIONS, help="run only these")
@@ -65,7 +67,7 @@ def parse_options() -> argparse.Namespace:
     add("--no-peers", action="store_true", help="time anymetal alone")
     add("--strict", action="store_true", help="fail if a target is not met")
     options = parser.parse_args()
-    with_kernels = [*throughput.SUITES, "corpus", "matrices"]
+    with_kernels = [*throughput.SUITES, "corpus", "matrices", "matvec"]
     options.sections = options.sections or (with_kernels if options.kernels else SECTIONS)
     return options
 
@@ -98,6 +100,8 @@ def measure(
             return corpus.kernels(options.kernels, options.rounds)
         case "matrices":
             return matrices.measure(options.kernels, options.rounds)
+        case "matvec":
+            return matvec.measure(options.kernels, options.rounds)
         case "bounds":
             return bounds.measure(options.kernels, options.rounds)
         case "images":

@@ -23,6 +23,34 @@ def plain(array):
     return Tensor(kinds[array.dtype.name], array, array)
 
 
+def random_tensor(rng, kind, *shape):
+    if kind == "bf16":
+        import ml_dtypes
+
+        return plain(rng.standard_normal(shape).astype(ml_dtypes.bfloat16))
+    if kind in ("f32", "f16"):
+        return plain(rng.standard_normal(shape).astype(f"float{kind[1:]}"))
+    count = np.prod(shape)
+    blocks, values = random_blocks(rng, kind, count)
+    data = blocks[: count // values.shape[1]].view(f"V{blocks.shape[1]}")
+    return Tensor(kind, data.reshape(*shape[:-1], -1), values.flat[:count].reshape(shape))
+
+
+def random_blocks(rng, kind, count):
+    """gguf cannot encode most types, so this keeps random bytes that decode to modest numbers."""
+    import gguf
+
+    code = gguf.GGMLQuantizationType[kind.upper()]
+    length, size = gguf.GGML_QUANT_SIZES[code]
+    blocks = np.empty((0, size), np.uint8)
+    while len(blocks) * length < count:
+        drawn = rng.integers(0, 256, (4096, size), np.uint8)
+        with np.errstate(all="ignore"):
+            largest = np.abs(gguf.dequantize(drawn, code)).max(axis=1)
+        blocks = np.concatenate([blocks, drawn[(largest > 1) & (largest < 16)]])
+    return blocks, gguf.dequantize(blocks, code)
+
+
 def source(unit):
     """A unit whose name ends in `_tensor` is that file's build for Metal 4 tensors."""
     return packages.ggml() / "ggml-metal/kernels" / f"{unit.removesuffix('_tensor')}.metal"
@@ -104,7 +132,7 @@ def mul_mv(device, w, x):
     per_group = rows if shared else rows * simdgroups
     constants = _constants("mul_mv", nsg=simdgroups, ne12=batches, r2=batches, r3=1, split=False)
     sizes = {"groups": (ceil(n / per_group), m, batches), "group_size": (32, simdgroups)}
-    sizes["threadgroup_memory"] = 128 * rows if shared else 0
+    sizes["threadgroup_memory"] = 128 * rows if shared else 128 * w.kind.startswith("iq4")
     _launch(device, "mul_mv", name, fields | {"nr0": rows}, [w, x, out], constants, **sizes)
     return out.values
 

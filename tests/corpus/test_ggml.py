@@ -1,7 +1,7 @@
 """The ggml kernels that the benchmarks launch agree with gguf's decoders and NumPy in float64."""
 
-import gguf
-import ml_dtypes
+import functools
+
 import numpy as np
 import pytest
 import scipy.special
@@ -10,36 +10,11 @@ from numpy.testing import assert_allclose
 from . import ggml_launch as ggml
 from .cases import cases
 
-FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
-
 
 @pytest.fixture
 def draw():
     """Makes a random tensor of a type and shape."""
-    rng = np.random.default_rng(0)
-
-    def tensor(kind, *shape):
-        count = np.prod(shape)
-        if kind in FLOATS:
-            return ggml.plain(rng.standard_normal(shape).astype(FLOATS[kind]))
-        blocks, values = random_blocks(rng, kind, count)
-        data = blocks[: count // values.shape[1]].view(f"V{blocks.shape[1]}")
-        return ggml.Tensor(kind, data.reshape(*shape[:-1], -1), values.flat[:count].reshape(shape))
-
-    return tensor
-
-
-def random_blocks(rng, kind, count):
-    """gguf cannot encode most types, so this keeps random bytes that decode to modest numbers."""
-    code = gguf.GGMLQuantizationType[kind.upper()]
-    length, size = gguf.GGML_QUANT_SIZES[code]
-    blocks = np.empty((0, size), np.uint8)
-    while len(blocks) * length < count:
-        drawn = rng.integers(0, 256, (4096, size), np.uint8)
-        with np.errstate(all="ignore"):
-            largest = np.abs(gguf.dequantize(drawn, code)).max(axis=1)
-        blocks = np.concatenate([blocks, drawn[(largest > 1) & (largest < 16)]])
-    return blocks, gguf.dequantize(blocks, code)
+    return functools.partial(ggml.random_tensor, np.random.default_rng(0))
 
 
 def exact(tensor):
