@@ -273,6 +273,17 @@ Value Program::lower(const Specialised& specialised, Value request) const {
   });
 }
 
+Value Program::survey() const {
+  return guarded([&] {
+    const std::string key = keyOf({"survey", ir_.key});
+    if (std::optional<Value> cached = readRecord(key)) return std::move(*cached);
+    const HeldLibrary library{ir_.key, [this] { return libraryRecord(); }};
+    Value places = askVersion(version_, sourceRequest("survey", source_), &library);
+    cache::write(key, places.encode());
+    return places;
+  });
+}
+
 bool isInCache(const Source& source) {
   return guarded([&] {
     const std::optional<Value> record =

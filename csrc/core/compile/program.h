@@ -83,6 +83,9 @@ class Program {
   // Runs a back end's stage, which `request` names and gives all but the IR.
   wire::Value lower(const Specialised& specialised, wire::Value request) const;
 
+  // The lines and branches of all its functions, as compiler/sanitizer/coverage.py lists them.
+  wire::Value survey() const;
+
  private:
   void load(const std::string& digest);
   wire::Value frontEndRequest() const;

@@ -13,6 +13,10 @@
 #include "core/device/texture.h"
 #include "core/kernel/reflection.h"
 
+namespace anymetal::sanitizer {
+struct Footprint;
+}
+
 namespace anymetal::core {
 
 class Function;
@@ -165,6 +169,9 @@ struct Dispatch {
   const Grid& grid;
   const Function* function = nullptr;  // that the pipeline belongs to, which a capture needs
   bool isTimed = false;                // the device reports it to recordDispatch()
+  // It need not wait for the dispatch before it, nor for those for which that one need not.
+  bool isConcurrent = false;
+  sanitizer::Footprint* footprint = nullptr;  // if set, the sanitizer notes there what it touches
 };
 
 }  // namespace anymetal::core

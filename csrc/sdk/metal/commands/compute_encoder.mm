@@ -31,6 +31,12 @@ bool checkIndirectBuffer(Recording& recording, SEL method, id<MTLBuffer> buffer,
   const Pipeline* _pipeline;
   Residents* _residents;
   ArgumentTable _table;
+  bool _isConcurrent;  // whether a dispatch may now start before the last one has ended
+}
+
+// For the next dispatch, or list of indirect commands.
+- (bool)takeConcurrency {
+  return std::exchange(_isConcurrent, _dispatchType == MTLDispatchTypeConcurrent);
 }
 
 - (Residents&)residents {
@@ -186,7 +192,8 @@ bool checkIndirectBuffer(Recording& recording, SEL method, id<MTLBuffer> buffer,
   for (size_t i = 0; i < _pipeline->slots.size(); ++i)
     arguments[i] = _table[_pipeline->slots[i].place];
   checkArguments(method, *_pipeline, arguments);
-  return {_pipeline, arguments, _pipeline->residentCarrier ? &[self residents] : nullptr, {}};
+  const Residents* residents = _pipeline->residentCarrier ? &[self residents] : nullptr;
+  return {_pipeline, arguments, residents, {}, [self takeConcurrency]};
 }
 
 - (void)dispatch:(const WantedGrid&)size method:(SEL)method {
@@ -230,7 +237,10 @@ bool checkIndirectBuffer(Recording& recording, SEL method, id<MTLBuffer> buffer,
       executor.read(*source, offset, counts.data(), sizeof counts);
       const WantedGrid wanted{{counts[0], counts[1], counts[2]}, size, true};
       if (const std::optional<core::Grid> grid = resolveGrid(method, *command.pipeline, wanted)) {
-        executor.dispatch({command.pipeline, command.arguments, command.residents, *grid});
+        executor.dispatch(
+            {command.pipeline, command.arguments, command.residents, *grid, command.isConcurrent});
+      } else if (!command.isConcurrent) {
+        executor.barrier();
       }
     });
   } catch (const ArgumentError& error) {
@@ -240,7 +250,7 @@ bool checkIndirectBuffer(Recording& recording, SEL method, id<MTLBuffer> buffer,
 
 - (Inherited)inherited {
   auto* table = new (recording->allocate(sizeof _table)) ArgumentTable(_table);
-  return {_pipeline, table, &[self residents]};
+  return {_pipeline, table, &[self residents], [self takeConcurrency]};
 }
 
 - (void)executeCommandsInBuffer:(id<MTLIndirectCommandBuffer>)commands withRange:(NSRange)range {
@@ -272,12 +282,14 @@ bool checkIndirectBuffer(Recording& recording, SEL method, id<MTLBuffer> buffer,
   });
 }
 
-// The dispatches of a concurrent encoder run in order too.
+// A barrier orders all memory, whatever it names.
 - (void)memoryBarrierWithScope:(MTLBarrierScope)scope {
   recordingOf(self, _cmd);
+  _isConcurrent = false;
 }
 
 - (void)memoryBarrierWithResources:(const id<MTLResource>[])resources count:(NSUInteger)count {
   recordingOf(self, _cmd);
+  _isConcurrent = false;
 }
 @end

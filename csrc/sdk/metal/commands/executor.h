@@ -26,6 +26,7 @@ class Executor {
   // The rest is for steps. Each throws Error.
   core::Queue& queue() { return *queue_; }
   void dispatch(const Recording::Dispatch& command);
+  void barrier() { hasBarrier_ = true; }  // the next dispatch is not concurrent
 
   // As the commands so far have left it.
   void read(const Resource& buffer, uint64_t offset, void* into, uint64_t bytes);
@@ -40,6 +41,7 @@ class Executor {
   const Recording* recording_ = nullptr;
   core::Bindings bindings_;
   std::unique_lock<std::mutex> turn_;
+  bool hasBarrier_ = false;
 
   const Residents* listedFor_ = nullptr;
   Resources listed_;

@@ -181,7 +181,9 @@ void Executor::dispatch(const Recording::Dispatch& command) {
     if (!residents.empty()) bindings_.buffers[*pipeline.residentCarrier].resident = &residents;
   }
   try {
-    dispatchOrCapture(*queue_, {pipeline.code, bindings_, command.grid, pipeline.function.get()});
+    core::Dispatch whole{pipeline.code, bindings_, command.grid, pipeline.function.get()};
+    whole.isConcurrent = !std::exchange(hasBarrier_, false) && command.isConcurrent;
+    dispatchOrCapture(*queue_, whole);
   } catch (const SanitizerError& error) {
     reportFindings(pipeline.kernel.name, error);
     constexpr std::string_view kFault = "\n\nThen: ";

@@ -15,6 +15,7 @@ struct Inherited {
   const Pipeline* pipeline;
   const ArgumentTable* table;
   const Residents* residents;
+  bool isConcurrent;  // with the encoder's earlier dispatches
 };
 
 struct IndirectCommand {
@@ -29,6 +30,7 @@ struct IndirectCommand {
   std::shared_ptr<const Pipeline> pipeline;
   std::vector<Setting> settings;
   std::optional<WantedGrid> grid;
+  bool hasBarrier = false;
 };
 
 struct IndirectCommands {

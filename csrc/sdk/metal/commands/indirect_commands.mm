@@ -25,8 +25,10 @@ void IndirectCommands::run(SEL method, Executor& executor, const Inherited& inhe
   const bool inheritsPipeline = descriptor.inheritPipelineState;
   const bool inheritsBuffers = descriptor.inheritBuffers;
   std::vector<Argument> arguments;
+  if (!inherited.isConcurrent) executor.barrier();
   for (NSUInteger i = range.location; i < NSMaxRange(range); ++i) {
     const IndirectCommand& command = commands[i];
+    if (command.hasBarrier) executor.barrier();
     if (!command.grid) continue;
     const Pipeline* pipeline = inheritsPipeline ? inherited.pipeline : command.pipeline.get();
     if (!pipeline) {
@@ -43,7 +45,7 @@ void IndirectCommands::run(SEL method, Executor& executor, const Inherited& inhe
       }
     }
     checkArguments(method, *pipeline, arguments.data());
-    executor.dispatch({pipeline, arguments.data(), inherited.residents, *grid});
+    executor.dispatch({pipeline, arguments.data(), inherited.residents, *grid, true});
   }
 }
 
@@ -116,10 +118,11 @@ void IndirectCommands::run(SEL method, Executor& executor, const Inherited& inhe
   command->grid = {threads, size, false};
 }
 
-// The commands run in order anyway.
 - (void)setBarrier {
+  command->hasBarrier = true;
 }
 - (void)clearBarrier {
+  command->hasBarrier = false;
 }
 
 - (void)reset {

@@ -50,6 +50,7 @@ class Recording {
     const Argument* arguments;  // one for each slot of the pipeline
     const Residents* residents;
     core::Grid grid;
+    bool isConcurrent = false;  // as in core::Dispatch
   };
 
   struct EventUse {
