@@ -44,7 +44,7 @@ void ExtraThreads::startIfStalled() {
 }
 
 void ExtraThreads::serve() {
-  task_.help();
+  task_.help(0);
   const std::scoped_lock lock(mutex_);
   if (--running_ == 0) ended_.notify_one();
 }

@@ -16,7 +16,8 @@ namespace anymetal::cpu {
 
 class ExtraThreads {
  public:
-  // `begun` counts the task's threadgroups that have been handed out, one at a time.
+  // `begun` counts the task's threadgroups that have been handed out, one at a time, to
+  // whichever thread asks.
   ExtraThreads(ThreadPool::Task& task, const std::atomic<uint64_t>& begun, uint64_t groups)
       : task_(task), begun_(begun), groups_(groups) {}
 

@@ -22,6 +22,11 @@ constexpr size_t kThreadgroupOffset = (sizeof(abi::Exchange) / abi::kPadding + 2
 constexpr size_t kScratchOffset = kThreadgroupOffset + kThreadgroupBytes + abi::kPadding;
 static_assert(kScratchOffset % abi::kAlignment == 0);
 
+// A chunk costs a call of the kernel, and perhaps a cache miss.
+constexpr Seconds kShortestChunk = std::chrono::nanoseconds(750);
+// One short chunk overstates the rest, since its time includes the call's.
+constexpr Seconds kLongEnoughToAsk = std::chrono::microseconds(20);
+
 // A thread's exchange, threadgroup memory and scratch, which it keeps from one dispatch to the
 // next.
 struct Arena {
@@ -42,6 +47,10 @@ struct ReleaseAtThreadExit {
 };
 
 }  // namespace
+
+Seconds worthSharing(const ThreadPool& pool) {
+  return std::chrono::microseconds(pool.isAwake() ? 4 : 10);
+}
 
 // It takes the arena while it lives, since a check for interrupts may dispatch on the same thread.
 class Job::Workspace {
@@ -108,83 +117,128 @@ void Job::runGroups(uint64_t begin, uint64_t end, const Workspace& memory) noexc
   }
 }
 
-// Chunks shrink as the work runs out: long ones stream memory well, short ones even out the end.
-uint64_t Job::runChunk(const Workspace& memory) noexcept {
-  uint64_t begin = next_.load(std::memory_order_relaxed);
-  uint64_t count = 0;
-  do {
-    const uint64_t left = groups_ - begin;
-    if (left == 0 || (extra_ && trap_.isStopped())) return 0;
-    count = std::min(left, std::max(least_, left / parts_));
-  } while (!next_.compare_exchange_weak(begin, begin + count, std::memory_order_relaxed));
-  runGroups(begin, begin + count, memory);
-  return count;
+uint64_t Job::runPieces(Pieces pieces, const Workspace& memory) noexcept {
+  const uint64_t begin = pieces.begin * groupsPerPiece_;
+  const uint64_t end = std::min(pieces.end * groupsPerPiece_, groups_);
+  runGroups(begin, end, memory);
+  return end - begin;
 }
 
-void Job::help() noexcept {
+// After a fault too it takes all pieces, so that the pool's shares are empty for the next task.
+uint64_t Job::runShare(unsigned worker, const Workspace& memory) noexcept {
+  uint64_t done = 0;
+  while (true) {
+    const Pieces pieces = pool_->take(worker, least_);
+    if (pieces.count() == 0) return done;
+    done += runPieces(pieces, memory);
+  }
+}
+
+bool Job::runNextGroup(const Workspace& memory) noexcept {
+  uint64_t group = next_.load(std::memory_order_relaxed);
+  do {
+    if (group == groups_ || trap_.isStopped()) return false;
+  } while (!next_.compare_exchange_weak(group, group + 1, std::memory_order_relaxed));
+  runGroups(group, group + 1, memory);
+  return true;
+}
+
+void Job::help(unsigned worker) noexcept {
   const Workspace memory(scratchBytes_);
   if (!memory) return;
   const DefaultFloatMode mode;
-  while (runChunk(memory) > 0) continue;
+  if (extra_) {
+    while (runNextGroup(memory)) continue;
+  } else {
+    runShare(worker, memory);
+  }
 }
 
-Job::Timing Job::run(ThreadPool& pool, Schedule schedule) {
+Job::Timing Job::run(ThreadPool& pool, Schedule schedule, Seconds forecast) {
   const Trap::Watch watch(trap_);
-  const Timing timing = runAll(pool, schedule);
+  pool_ = &pool;
+  const Timing timing = runAll(schedule, forecast);
   if (extra_) extra_->join();
   trap_.throwIfStopped();
   return timing;
 }
 
-Job::Timing Job::runAll(ThreadPool& pool, Schedule schedule) {
+Job::Timing Job::runAll(Schedule schedule, Seconds forecast) {
   const Workspace memory(scratchBytes_);
   if (!memory) {
     throw Error(core::concat("cannot allocate ", scratchBytes_, " bytes for a kernel's variables"));
   }
   const DefaultFloatMode mode;
   const Clock::time_point start = Clock::now();
-  if (groups_ == 1 || (pool.size() == 1 && schedule != Schedule::kSideBySide)) {
-    runGroups(0, groups_, memory);
+  const auto runRestAlone = [&](uint64_t first) {
+    runGroups(first, groups_, memory);
     const Seconds elapsed = Clock::now() - start;
-    return {elapsed, elapsed};
+    return Timing{elapsed, elapsed};
+  };
+  if (groups_ == 1 || (pool_->size() == 1 && schedule != Schedule::kSideBySide)) {
+    return runRestAlone(0);
   }
 
-  parts_ = uint64_t{pool.size()} * 4;
-  least_ = std::max<uint64_t>(groups_ / (parts_ * 32), 1);
+  groupsPerPiece_ = groups_ / UINT32_MAX + 1;
+  Pieces left{0, static_cast<uint32_t>((groups_ - 1) / groupsPerPiece_ + 1)};
   uint64_t mine = 0;
-  if (schedule == Schedule::kSideBySide) {
-    parts_ = groups_;
-    least_ = 1;
-    extra_.emplace(*this, next_, groups_);
-  } else if (schedule == Schedule::kBeginAlone) {
+  Seconds busy{};
+  if (schedule == Schedule::kBeginAlone) {
     // The forecast is only as good as the last dispatch, so it is tested on one chunk.
-    mine = runChunk(memory);
-    const Seconds perGroup = Seconds(Clock::now() - start) / static_cast<double>(mine);
-    if (perGroup * static_cast<double>(groups_ - mine) < 2 * kWorthSharing) {
-      runGroups(mine, groups_, memory);
-      const Seconds elapsed = Clock::now() - start;
-      return {elapsed, elapsed};
-    }
+    left.begin = std::max(left.end / (pool_->size() * 4), 1U);
+    mine = runPieces({0, left.begin}, memory);
+    busy = Clock::now() - start;
+    forecast = busy * static_cast<double>(groups_ - mine) / static_cast<double>(mine);
+    if (forecast < kLongEnoughToAsk) return runRestAlone(mine);
   }
-
-  // While the pool helps another host thread, this one makes a start alone.
-  bool offered = false;
-  Seconds busy = Clock::now() - start;
-  while (true) {
-    const uint64_t left = groups_ - next_.load(std::memory_order_relaxed);
-    if (!offered && left > 1) {
-      offered = pool.offer(*this, static_cast<unsigned>(std::min<uint64_t>(left - 1, pool.size())));
-    }
-    const Clock::time_point before = Clock::now();
-    const uint64_t count = runChunk(memory);
-    if (count == 0) break;
-    mine += count;
-    busy += Clock::now() - before;
-  }
-  if (offered) pool.withdraw();
+  mine += schedule == Schedule::kSideBySide ? runSideBySide(memory, busy)
+                                            : runShared(left, forecast, memory, busy);
   const Seconds elapsed = Clock::now() - start;
   if (mine == 0) return {elapsed, elapsed};
   return {elapsed, busy * static_cast<double>(groups_) / static_cast<double>(mine)};
+}
+
+// Returns how many threadgroups this thread ran, and adds the time that they took to `busy`.
+uint64_t Job::runShared(Pieces pieces, Seconds forecast, const Workspace& memory, Seconds& busy) {
+  const unsigned workers = std::min(pool_->size(), pieces.count());
+  const uint32_t share = pieces.count() / workers;
+  least_ = std::max(share / 128, 1U);
+  if (forecast.count() > 0) {
+    // It may be far too low, so the chunks are never fewer than four for each thread.
+    const double wanted = std::min(kShortestChunk / forecast * pieces.count(), share / 4.0);
+    least_ = std::max(least_, static_cast<uint32_t>(wanted));
+  }
+
+  // While the pool helps another host thread, this one makes a start alone.
+  uint64_t mine = 0;
+  while (pieces.count() > 0) {
+    const bool isOffered = pieces.count() > 1 && pool_->offer(*this, workers, pieces);
+    const Clock::time_point before = Clock::now();
+    const uint32_t count = isOffered ? pieces.count() : std::max(pieces.count() / workers / 4, 1U);
+    mine +=
+        isOffered ? runShare(0, memory) : runPieces({pieces.begin, pieces.begin + count}, memory);
+    busy += Clock::now() - before;
+    pieces.begin += count;
+    if (isOffered) pool_->withdraw();
+  }
+  return mine;
+}
+
+// Likewise. Threadgroups begin in order, since a later one may wait for an earlier one.
+uint64_t Job::runSideBySide(const Workspace& memory, Seconds& busy) {
+  extra_.emplace(*this, next_, groups_);
+  const auto workers = static_cast<unsigned>(std::min<uint64_t>(pool_->size(), groups_));
+  const Clock::time_point before = Clock::now();
+  bool isOffered = false;
+  uint64_t mine = 0;
+  while (true) {
+    isOffered = isOffered || pool_->offer(*this, workers, {});
+    if (!runNextGroup(memory)) break;
+    ++mine;
+  }
+  busy += Clock::now() - before;
+  if (isOffered) pool_->withdraw();
+  return mine;
 }
 
 }  // namespace anymetal::cpu

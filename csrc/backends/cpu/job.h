@@ -20,7 +20,7 @@ namespace anymetal::cpu {
 using Seconds = std::chrono::duration<double>;
 
 // Work that takes less than this is done before another thread could be of use.
-inline constexpr Seconds kWorthSharing = std::chrono::microseconds(10);
+Seconds worthSharing(const ThreadPool& pool);
 
 class Job final : public ThreadPool::Task {
  public:
@@ -42,16 +42,21 @@ class Job final : public ThreadPool::Task {
       uint64_t scratchBytes, GroupRange groups, StrayLog* strays);
 
   // Returns when all of it has run. Throws Fault, or what the host's check for interrupts threw.
-  Timing run(ThreadPool& pool, Schedule schedule);
+  // `forecast` is the work that the caller expects, or 0 if it cannot tell.
+  Timing run(ThreadPool& pool, Schedule schedule, Seconds forecast = {});
 
-  void help() noexcept override;
+  void help(unsigned worker) noexcept override;
   void whileWaiting() noexcept override { trap_.checkInterrupt(); }
 
  private:
   class Workspace;
 
-  Timing runAll(ThreadPool& pool, Schedule schedule);
-  uint64_t runChunk(const Workspace& memory) noexcept;
+  Timing runAll(Schedule schedule, Seconds forecast);
+  uint64_t runShared(Pieces pieces, Seconds forecast, const Workspace& memory, Seconds& busy);
+  uint64_t runSideBySide(const Workspace& memory, Seconds& busy);
+  uint64_t runShare(unsigned worker, const Workspace& memory) noexcept;
+  uint64_t runPieces(Pieces pieces, const Workspace& memory) noexcept;
+  bool runNextGroup(const Workspace& memory) noexcept;
   void runGroups(uint64_t begin, uint64_t end, const Workspace& memory) noexcept;
 
   const abi::Dispatch& dispatch_;
@@ -62,10 +67,11 @@ class Job final : public ThreadPool::Task {
   const uint64_t groups_;
   StrayLog* const strays_;
   Trap trap_;
+  ThreadPool* pool_ = nullptr;
+  uint64_t groupsPerPiece_ = 1;  // more only if there are too many to count in 32 bits
+  uint32_t least_ = 1;           // pieces in a chunk
   std::optional<ExtraThreads> extra_;
-  uint64_t parts_ = 1;  // a chunk is this fraction of what is left,
-  uint64_t least_ = 1;  // but no less than this
-  alignas(64) std::atomic<uint64_t> next_{0};
+  alignas(64) std::atomic<uint64_t> next_{0};  // of threadgroups that run side by side
 };
 
 }  // namespace anymetal::cpu

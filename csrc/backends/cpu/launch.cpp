@@ -119,11 +119,11 @@ void Launch::drainLog() const {
 }
 
 Job::Timing Launch::run(const GroupSizes& sizes, const Job::Entries& entries, uint64_t scratchBytes,
-                        GroupRange groups, Job::Schedule schedule) {
+                        GroupRange groups, Job::Schedule schedule, Seconds forecast) {
   Job::Timing timing{};
   try {
     timing = Job(dispatch_, sizes, entries, scratchBytes, groups, strays_ ? &*strays_ : nullptr)
-                 .run(ThreadPool::instance(), schedule);
+                 .run(ThreadPool::instance(), schedule, forecast);
   } catch (const Fault& fault) {
     drainLog();  // a failed assertion is the likely reason, and is then what is thrown
     if (fault.cause.kind == Cause::Kind::kStray) return timing;

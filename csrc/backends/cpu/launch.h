@@ -36,7 +36,7 @@ class Launch {
   // As Job::run(), and then prints the log. Throws KernelError if the kernel faults or asserts. A
   // fatal stray only ends it early, and is for the caller to judge.
   Job::Timing run(const GroupSizes& sizes, const Job::Entries& entries, uint64_t scratchBytes,
-                  GroupRange groups, Job::Schedule schedule);
+                  GroupRange groups, Job::Schedule schedule, Seconds forecast = {});
 
   // Null if the code has no plan.
   const StrayLog* strays() const { return strays_ ? &*strays_ : nullptr; }

@@ -22,6 +22,7 @@ namespace {
 // has run for about as long as a compile takes.
 constexpr uint64_t kSmallDispatch = 16384;
 constexpr std::chrono::microseconds kPatience{50'000};
+constexpr std::chrono::microseconds kNegligible{10};
 
 // A kernel that gets more combinations of formats and samplers takes the others with slower code.
 constexpr size_t kMaxTextureVariants = 16;
@@ -127,11 +128,11 @@ class Pipeline final : public core::Pipeline {
     const uint64_t threads = volume(requested.threads);
     const Seconds forecast(secondsPerThread_.load(std::memory_order_relaxed) *
                            static_cast<double>(threads));
+    const ThreadPool& pool = ThreadPool::instance();
     const bool share =
-        forecast.count() > 0 ? forecast > kWorthSharing : volume(requested.groups) > 1;
+        forecast.count() > 0 ? forecast > worthSharing(pool) : volume(requested.groups) > 1;
     // Even alone, a dispatch of some size comes in pieces, in case the forecast proves wrong.
-    const unsigned pool = ThreadPool::instance().size();
-    const unsigned workers = share || volume(requested.groups) > 1 ? pool : 1;
+    const unsigned workers = share || volume(requested.groups) > 1 ? pool.size() : 1;
     const core::Grid grid = facts_.observesGroup ? requested : regroup(requested.threads, workers);
 
     const GroupSizes sizes(grid);
@@ -151,7 +152,7 @@ class Pipeline final : public core::Pipeline {
     Launch launch(kernel_, facts_, bindings, grid, supply_->constants(), code.plan, checksBounds_,
                   textures.get());
     const Job::Timing timing = launch.run(sizes, code.entries, code.scratchBytes,
-                                          launch.allGroups(), code.schedule(share));
+                                          launch.allGroups(), code.schedule(share), forecast);
     const StrayLog* log = launch.strays();
     if (log && !log->strays().empty() && judge_.judge(*code.plan, log->strays(), &bindings)) {
       if (isHopeful) hasLeftArena_ = true;
@@ -230,7 +231,7 @@ class Pipeline final : public core::Pipeline {
     const core::Grid& grid = dispatch.grid;
     secondsPerThread_.store(timing.work.count() / static_cast<double>(volume(grid.threads)),
                             std::memory_order_relaxed);
-    if (hadFallback && timing.elapsed > kWorthSharing) {
+    if (hadFallback && timing.elapsed > kNegligible) {
       fallbackMicroseconds_ +=
           std::chrono::duration_cast<std::chrono::microseconds>(timing.elapsed).count();
     }

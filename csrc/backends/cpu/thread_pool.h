@@ -4,7 +4,10 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
+
+#include "backends/cpu/share.h"
 
 namespace anymetal::cpu {
 
@@ -15,8 +18,9 @@ class ThreadPool {
  public:
   class Task {
    public:
-    // Takes pieces of the work until none is left. Any number of threads call it at once.
-    virtual void help() noexcept = 0;
+    // Takes pieces of the work until none is left. Any number of threads call it at once, each with
+    // its number in the pool. That of the thread that offered it is 0.
+    virtual void help(unsigned worker) noexcept = 0;
 
     // The thread that offered it calls this now and then, while it waits for the others.
     virtual void whileWaiting() noexcept = 0;
@@ -27,34 +31,42 @@ class ThreadPool {
 
   // Throws ArgumentError for a bad ANYMETAL_NUM_THREADS.
   ThreadPool();
+  ~ThreadPool();
 
   static ThreadPool& instance();
 
   // How many threads may work on one task, counting the caller.
   unsigned size() const { return size_; }
 
-  // Offers the task to up to `helpers` threads. False if they are busy with another.
-  bool offer(Task& task, unsigned helpers);
+  // Whether a helper would start at once, as it has not gone to sleep since the last task.
+  bool isAwake() const;
+
+  // Offers the task to up to `workers` threads, counting the caller, and shares out the pieces.
+  // False if they are busy with another.
+  bool offer(Task& task, unsigned workers, Pieces pieces);
+
+  // The worker's next pieces of the task that is on offer, from its own share or from another's.
+  // They are at least `least` if so many are left there, and none when all have been taken.
+  Pieces take(unsigned worker, uint32_t least);
 
   // Ends a successful offer, and waits for the threads that took it up.
   void withdraw();
 
  private:
-  void serve();
+  struct Worker;
+
+  void serve(unsigned number);
+  void wakeFollowers(unsigned number, unsigned workers);
 
   const unsigned size_;
-  const bool spins_;      // not if there are more threads than processors
-  unsigned started_ = 0;  // belongs to whoever set taken_
-  std::atomic<bool> taken_{false};
-
-  alignas(64) std::atomic<uint64_t> offers_{0};
-  std::atomic<Task*> task_{nullptr};
-  alignas(64) std::atomic<unsigned> helping_{0};
-  std::atomic<unsigned> sleeping_{0};
+  const bool spins_;  // not if there are more threads than processors
+  const std::unique_ptr<Worker[]> workers_;
+  std::atomic<unsigned> numbered_{0};
   std::atomic<bool> ownerSleeping_{false};
 
+  alignas(64) std::atomic<bool> taken_{false};
+  unsigned started_ = 0;  // belongs to whoever set taken_
   std::mutex mutex_;
-  std::condition_variable offered_;
   std::condition_variable finished_;
 };
 
