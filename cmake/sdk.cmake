@@ -110,6 +110,7 @@ endfunction()
 
 _anymetal_find_clang()
 _anymetal_sdk_library(anymetal_objc objc dispatch foundation)
+anymetal_sdk_sources(anymetal_objc "${anymetal_SOURCE_DIR}/csrc/core/support/cgroup.cpp")
 _anymetal_sdk_library(anymetal_metal metal display)
 target_link_libraries(anymetal_metal PUBLIC anymetal_objc PRIVATE anymetal)
 install(DIRECTORY "${ANYMETAL_SDK_DIR}/include/" DESTINATION include/sdk)

@@ -4,11 +4,13 @@ import subprocess
 
 import pytest
 
+from anymetal.compiler.precompile.processors import processor_quota
+
 from .test_queues import build
 
 PROGRAM = """
 #include <cstdio>
-#include "core/support/cgroup.h"
+#include "core/support/cgroup.cpp"
 int main(int, char** root) {
   std::printf("%u", anymetal::core::processorQuota(root[1]).value_or(0));
 }
@@ -41,3 +43,4 @@ def test_the_tightest_quota_is_rounded_up(program, tmp_path, groups, files, expe
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert int(subprocess.check_output([program, tmp_path])) == expected
+    assert (processor_quota(tmp_path) or 0) == expected

@@ -2,18 +2,24 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <fstream>
 #include <sstream>
-
-#include "core/support/system.h"
 
 namespace anymetal::core {
 namespace {
+
+// The SDK's runtime compiles this file too, so it uses nothing else of the core.
+std::string textOf(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
 
 // Version 2 has "QUOTA PERIOD" or "max PERIOD" in one file. Version 1 has two, with -1 for none.
 std::optional<unsigned> quotaOf(const std::string& folder) {
   std::string text;
   for (const char* name : {"/cpu.max", "/cpu.cfs_quota_us", "/cpu.cfs_period_us"}) {
-    text += readFile(folder + name).value_or("") + " ";
+    text += textOf(folder + name) + " ";
   }
   int64_t quota = 0;
   int64_t period = 0;
@@ -26,7 +32,7 @@ std::optional<unsigned> quotaOf(const std::string& folder) {
 
 std::optional<unsigned> processorQuota(const std::string& root) {
   std::optional<unsigned> least;
-  std::istringstream lines(readFile(root + "/proc/self/cgroup").value_or(""));
+  std::istringstream lines(textOf(root + "/proc/self/cgroup"));
   std::string number, controllers, group;
   while (getline(lines, number, ':') && getline(lines, controllers, ':') && getline(lines, group)) {
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {

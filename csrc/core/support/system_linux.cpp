@@ -1,15 +1,13 @@
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
 
-#include "core/support/cgroup.h"
+#include "core/support/processors_linux.h"
 #include "core/support/system.h"
 
 namespace anymetal::core {
@@ -29,13 +27,7 @@ int64_t modifiedNanoseconds(const struct stat& status) {
   return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
-unsigned usableProcessors() {
-  std::array<cpu_set_t, 8> mask{};  // one cpu_set_t holds only 1,024 processors
-  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return 1;
-  const auto allowed = static_cast<unsigned>(std::max(CPU_COUNT_S(sizeof mask, mask.data()), 1));
-  static const std::optional<unsigned> quota = processorQuota();
-  return std::min(allowed, quota.value_or(allowed));
-}
+unsigned usableProcessors() { return countProcessors(); }
 
 double monotonicSeconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();

@@ -1,12 +1,11 @@
 // A queue starts its items in order. A barrier runs alone, and on a serial queue every item is one.
-#include <sched.h>
-
 #include <atomic>
 #include <deque>
 #include <map>
 #include <memory>
 #include <string>
 
+#include "core/support/processors_linux.h"
 #include "sdk/dispatch/workers.h"
 #include "sdk/objc/runtime.h"
 
@@ -186,11 +185,6 @@ struct Loop {
   dispatch_semaphore_t done = dispatch_semaphore_create(0);
 };
 
-size_t usableProcessors() {
-  cpu_set_t set;
-  return sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
-}
-
 }  // namespace
 
 dispatch_queue_attr_t dispatch_queue_attr_make_with_qos_class(dispatch_queue_attr_t attribute,
@@ -305,7 +299,8 @@ void dispatch_apply(size_t count, dispatch_queue_t target, OS_NOESCAPE void (^bl
       if (++loop->finished == count) dispatch_semaphore_signal(loop->done);
     }
   };
-  const size_t threads = actsAsBarrier(queue, false) ? 1 : std::min(count, usableProcessors());
+  const size_t threads =
+      actsAsBarrier(queue, false) ? 1 : std::min<size_t>(count, anymetal::core::countProcessors());
   const dispatch_block_t all = ^{
     for (size_t i = 1; i < threads; ++i) runOnWorker(work, false);
     work();

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <tuple>
 
+#include "core/support/processors_linux.h"
 #include "sdk/foundation/support.h"
 
 using namespace anymetal::foundation;
@@ -37,11 +38,12 @@ NSString* processorName() {
   return name;
 }
 
-// Of the processors that this process may use. Threads of one core list the same siblings.
-int usable(bool countCores) {
+int processors() { return static_cast<int>(anymetal::core::countProcessors()); }
+
+// Of those processors. Threads of one core list the same siblings.
+int physicalCores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
-  if (!countCores) return CPU_COUNT(&allowed);
   NSMutableSet* cores = [NSMutableSet new];
   for (int i = 0; i < CPU_SETSIZE; ++i) {
     if (!CPU_ISSET(i, &allowed)) continue;
@@ -49,7 +51,7 @@ int usable(bool countCores) {
         stringWithFormat:@"/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", i]);
     [cores addObject:siblings.length > 0 ? siblings : @(i)];
   }
-  return static_cast<int>(cores.count);
+  return MIN(static_cast<int>(cores.count), processors());
 }
 
 template <typename Number>
@@ -66,9 +68,9 @@ std::string factNamed(std::string name) {
   NSProcessInfo* process = NSProcessInfo.processInfo;
   if (name == "hw.ncpu" || name == "hw.activecpu" || name == "hw.logicalcpu" ||
       name == "hw.logicalcpu_max") {
-    return bytesOf(usable(false));
+    return bytesOf(processors());
   }
-  if (name == "hw.physicalcpu" || name == "hw.physicalcpu_max") return bytesOf(usable(true));
+  if (name == "hw.physicalcpu" || name == "hw.physicalcpu_max") return bytesOf(physicalCores());
   if (name == "hw.nperflevels") return bytesOf(1);
   if (name == "hw.memsize") return bytesOf(process.physicalMemory);
   if (name == "hw.pagesize") return bytesOf(sysconf(_SC_PAGESIZE));
@@ -133,11 +135,11 @@ int failWith(int number) {
 }
 
 - (NSUInteger)processorCount {
-  return usable(false);
+  return processors();
 }
 
 - (NSUInteger)activeProcessorCount {
-  return usable(false);
+  return processors();
 }
 
 - (unsigned long long)physicalMemory {

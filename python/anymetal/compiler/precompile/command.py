@@ -109,6 +109,7 @@ def run_reporting(
 
 def make_job(options: argparse.Namespace, sources: list[str], workers: int | None) -> Job:
     from .job import Job
+    from .processors import usable_processors
 
     defines = {}
     for definition in options.defines:
@@ -117,8 +118,7 @@ def make_job(options: argparse.Namespace, sources: list[str], workers: int | Non
             raise ValueError(f"a definition is NAME or NAME=VALUE on one line, got {definition!r}")
         defines[name] = value if equals else "1"
     if workers is None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        workers = len(affinity(0)) if affinity else os.cpu_count() or 1
+        workers = usable_processors()
     if workers < 1:
         raise ValueError(f"--jobs is at least 1, got {workers}")
     named = options.language_version

@@ -13,6 +13,7 @@ import torch
 
 from ..._capture import capture
 from ..._profile import Profile, profile
+from ...compiler.precompile.processors import usable_processors
 from .._mps_library import Shaders
 
 
@@ -35,7 +36,7 @@ def install(library: ctypes.CDLL) -> None:
     vars(torch._C).update(
         _has_mps=True,
         _mps_get_name=lambda: name,
-        _mps_get_core_count=lambda: len(os.sched_getaffinity(0)),
+        _mps_get_core_count=usable_processors,
         _mps_compileShader=shaders.compile_shader,
         _mps_loadMetalllib=shaders.load_metallib,
         _mps_loadMetallibFromPath=shaders.load_metallib,
