@@ -89,7 +89,7 @@ class _Stages:
     def sanitizer(self, request: Record) -> Record:
         from .sanitizer import lower
 
-        return lower(request["ir"], request["target"], request["system"])
+        return lower(request["ir"], request["target"], request["row"], request["system"])
 
     def cuda(self, request: Record) -> Record:
         from .ptx import Variant, lower

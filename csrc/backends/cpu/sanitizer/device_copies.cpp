@@ -67,6 +67,14 @@ void DeviceCopies::copyIn() {
   }
 }
 
+uintptr_t DeviceCopies::originalAddress(uintptr_t address) const {
+  for (const Array& array : arrays_) {
+    const uintptr_t offset = address - reinterpret_cast<uintptr_t>(array.copy);
+    if (array.copy && offset < array.original.bytes) return array.original.address() + offset;
+  }
+  return address;
+}
+
 void DeviceCopies::copyBack() const {
   for (const Array& array : arrays_) {
     if (array.copy && array.written) core::writeMemory(array.original, array.copy);

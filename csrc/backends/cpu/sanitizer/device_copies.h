@@ -21,6 +21,9 @@ class DeviceCopies {
 
   void copyBack() const;  // what the kernel may have written
 
+  // Of a byte in one of those bindings.
+  uintptr_t originalAddress(uintptr_t address) const;
+
  private:
   struct Array {
     core::BufferView original;

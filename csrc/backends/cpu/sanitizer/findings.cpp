@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <map>
 #include <optional>
 #include <set>
@@ -9,8 +8,8 @@
 #include <utility>
 
 #include "backends/cpu/sanitizer/report.h"
+#include "backends/cpu/sanitizer/source_places.h"
 #include "backends/cpu/sanitizer/texels.h"
-#include "core/support/system.h"
 #include "core/support/text.h"
 
 namespace anymetal::sanitizer {
@@ -22,20 +21,8 @@ constexpr const char* kKinds[] = {"out-of-bounds", "divergent-barrier", "misalig
                                   "uninitialized"};
 constexpr const char* kSpaces[] = {"device", "constant", "threadgroup", "private"};
 
-std::string operationOf(const Site& site) {
-  if (site.event == Event::kAtomicUpdate) return "atomic update";
-  if (site.event == Event::kWriteAlignment) return "write";
-  if (site.event == Event::kUse) return "use";
-  return concat(site.isAtomic() ? "atomic " : "", site.writes() ? "write" : "read");
-}
-
 std::string counted(uint64_t count, const char* noun) {
   return concat(count, " ", noun, count == 1 ? "" : "s");
-}
-
-core::Extent positionOf(uint64_t index, const core::Extent& size) {
-  return {static_cast<uint32_t>(index % size[0]), static_cast<uint32_t>(index / size[0] % size[1]),
-          static_cast<uint32_t>(index / size[0] / size[1])};
 }
 
 bool hasWord(std::string_view text, const std::string& word) {
@@ -49,28 +36,9 @@ bool hasWord(std::string_view text, const std::string& word) {
   return false;
 }
 
-// `text` is the file `name`, and may give its lines to others with #line.
-std::string_view findLine(std::string_view text, std::string_view name, std::string_view file,
-                          unsigned wanted) {
-  constexpr std::string_view kDirective = "#line ";
-  for (unsigned number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (line.substr(0, kDirective.size()) == kDirective) {
-      std::from_chars(line.data() + kDirective.size(), line.data() + line.size(), number);
-      --number;
-      const size_t open = line.find('"');
-      if (open < line.rfind('"')) name = line.substr(open + 1, line.rfind('"') - open - 1);
-    } else if (number == wanted && name == file) {
-      return line.substr(0, line.find('\r'));
-    }
-  }
-  return {};
-}
-
 class Describer {
  public:
-  explicit Describer(const Subject& subject) : subject_(subject) {}
+  explicit Describer(const Subject& subject) : subject_(subject), places_(subject) {}
 
   const Site& siteOf(Stamp stamp) const {
     return subject_.tables.sites[subject_.stamps.site(stamp)];
@@ -89,8 +57,8 @@ class Describer {
 
   Finding describe(const Incident& incident) {
     Finding finding;
-    static_cast<Access&>(finding) = accessOf(incident.access);
-    if (incident.other != 0) finding.other = accessOf(incident.other);
+    static_cast<Access&>(finding) = places_.accessOf(incident.access);
+    if (incident.other != 0) finding.other = places_.accessOf(incident.other);
     const Span& span = subject_.spans[incident.span];
     finding.kind = kKinds[static_cast<size_t>(incident.kind)];
     finding.variable = nameOf(span, finding.file);
@@ -117,44 +85,15 @@ class Describer {
   }
 
  private:
-  const std::string& textOf(const std::string& file) {
-    if (file == subject_.source.name) return subject_.source.text;
-    const auto [place, isNew] = files_.try_emplace(file);
-    if (isNew && !file.empty()) place->second = core::readFile(file).value_or("");
-    return place->second;
-  }
-
-  std::string lineOf(const std::string& file, unsigned line) {
-    const core::Source& source = subject_.source;
-    const std::string_view found = findLine(source.text, source.name, file, line);
-    return std::string(found.empty() ? findLine(textOf(file), file, file, line) : found);
-  }
-
   // clang numbers the second variable of a name.
   std::string nameOf(const Span& span, const std::string& file) {
-    const std::string& text = textOf(file);
+    const std::string& text = places_.textOf(file);
     std::string name = span.name;
     while (span.space == Space::kPrivate && !name.empty() && !hasWord(text, name)) {
       if (!std::isdigit(static_cast<unsigned char>(name.back()))) return span.name;
       name.pop_back();
     }
     return name;
-  }
-
-  Access accessOf(Stamp stamp) {
-    const Site& site = siteOf(stamp);
-    const core::Grid& grid = subject_.grid;
-    Access access{operationOf(site), site.file, site.line, site.column,
-                  lineOf(site.file, site.line)};
-    access.threadgroup = positionOf(subject_.stamps.group(stamp) - 1, grid.groups);
-    core::Extent size{};
-    for (size_t axis = 0; axis < 3; ++axis) {
-      access.thread[axis] = access.threadgroup[axis] * grid.groupSize[axis];
-      size[axis] = std::min(grid.groupSize[axis], grid.threads[axis] - access.thread[axis]);
-    }
-    const core::Extent inside = positionOf(Stamps::thread(stamp), size);
-    for (size_t axis = 0; axis < 3; ++axis) access.thread[axis] += inside[axis];
-    return access;
   }
 
   static std::string memoryOf(const Finding& finding, const Span& span) {
@@ -262,7 +201,7 @@ class Describer {
   }
 
   const Subject& subject_;
-  std::map<std::string, std::string> files_;
+  SourcePlaces places_;
 };
 
 }  // namespace

@@ -34,6 +34,10 @@ struct Span {
     const uint64_t length = ((start + bytes + 3) & ~uintptr_t{3}) - first;
     return before + bytes > 0 && size <= length && start + offset - first <= length - size;
   }
+  bool allows(const Site& site, uint64_t offset) const {
+    return !(readOnly && site.writes()) &&
+           (site.isAtomic() ? holdsWordAt(offset, site.size) : holds(offset, site.size));
+  }
 
   // Whether the byte at this offset belongs to no member of the parameter's type.
   bool isPadding(uint64_t offset) const;

@@ -2,6 +2,8 @@
 
 #include <anymetal/sanitizer.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -43,32 +45,42 @@ struct Code {
   Tables tables;
 };
 
+// For each size of threadgroup that a grid has. All have the same tables.
+using Codes = std::array<const Code*, cpu::GroupSizes::kCount>;
+
+uint64_t scratchBytesOf(const Codes& codes) {
+  uint64_t bytes = 0;
+  for (const Code* code : codes) bytes = std::max(bytes, code ? code->scratchBytes : 0);
+  return bytes;
+}
+
 // One dispatch. It stands between the CPU's job and the kernel, to give each thread a worker.
 class Session {
  public:
-  Session(const Code& code, const core::Kernel& kernel, const core::Facts& facts,
-          const core::Bindings& bindings, const core::Grid& grid)
+  Session(const Codes& codes, const core::Kernel& kernel, const core::Facts& facts,
+          const core::Bindings& bindings, const core::Grid& grid, bool wantsFootprint)
       : grid_(grid),
-        schedule_(code.schedule),
-        facts_(withBlock(facts, code.tables)),
+        sizes_(grid),
+        codes_(codes),
+        facts_(withBlock(facts, codes[0]->tables)),
         textures_(cpu::describeTextures(kernel, facts, bindings)),
         // The kernel has its function constants built in, so their place can hold the session.
         launch_(kernel, facts_, bindings, grid, this, nullptr, false, textures_.get()),
-        map_(code.tables, kernel, facts, bindings, launch_.dispatch()),
-        stamps_(code.tables.sites.size(), cpu::volume(grid.groups)),
-        shared_{code.tables,
+        map_(codes[0]->tables, kernel, facts, bindings, launch_.dispatch()),
+        stamps_(codes[0]->tables.sites.size(), cpu::volume(grid.groups)),
+        shared_{codes[0]->tables,
                 map_,
                 stamps_,
                 publications_,
                 *launch_.dispatch().status,
-                code.image.entry(),
-                code.scratchBytes} {}
+                scratchBytesOf(codes),
+                wantsFootprint} {}
 
   cpu::Seconds run() {
     cpu::Job::Entries entries{};
     entries.fill(enter);
-    const cpu::Job::Timing timing = launch_.run(
-        cpu::GroupSizes(grid_), entries, shared_.scratchBytes, launch_.allGroups(), schedule_);
+    const cpu::Job::Timing timing = launch_.run(sizes_, entries, shared_.scratchBytes,
+                                                launch_.allGroups(), codes_[0]->schedule);
     for (const auto& [scratch, worker] : workers_) {
       ranOutOfMemory_ = ranOutOfMemory_ || (worker && worker->ranOutOfMemory());
     }
@@ -84,6 +96,22 @@ class Session {
     }
     if (all.all().empty()) return {};
     return findingsOf(all, {source, grid_, shared_.tables, stamps_, map_.spans()});
+  }
+
+  Footprint footprint(const core::Source& source, const DeviceCopies& copies) const {
+    std::vector<const Touches*> all;
+    for (const auto& [scratch, worker] : workers_) {
+      if (worker) all.push_back(worker->touches());
+    }
+    Footprint footprint = footprintOf(all, {source, grid_, shared_.tables, stamps_, map_.spans()});
+    for (Footprint::Part& part : footprint.parts) {
+      const uintptr_t shift = copies.originalAddress(part.ranges[0].begin) - part.ranges[0].begin;
+      for (Footprint::Range& range : part.ranges) {
+        range.begin += shift;
+        range.end += shift;
+      }
+    }
+    return footprint;
   }
 
   std::vector<Warning> warnings(const std::string& kernel) const {
@@ -108,18 +136,23 @@ class Session {
                     abi::Exchange* exchange) {
     auto& self = *const_cast<Session*>(static_cast<const Session*>(dispatch->constants));
     Worker* worker = nullptr;
+    unsigned size = 0;
+    for (unsigned axis = 0; axis < 3; ++axis) {
+      if (run->size[axis] != self.sizes_.inner[axis]) size |= 1U << axis;
+    }
+    const abi::Entry entry = self.codes_[size]->image.entry();
     abi::Run one = *run;
     one.count = 1;
     const uint64_t row = uint64_t{run->first[2]} * dispatch->groups[1] + run->first[1];
     for (uint32_t i = 0; i < run->count; ++i, ++one.first[0]) {
       void* block = self.beginGroup(worker, scratch, row * dispatch->groups[0] + one.first[0],
-                                    one.size[0] * one.size[1] * one.size[2]);
-      self.shared_.entry(dispatch, &one, block, scratch, exchange);
+                                    one.size[0] * one.size[1] * one.size[2], entry);
+      entry(dispatch, &one, block, scratch, exchange);
     }
   }
 
-  void* beginGroup(Worker*& worker, const void* scratch, uint64_t group,
-                   uint32_t threads) noexcept {
+  void* beginGroup(Worker*& worker, const void* scratch, uint64_t group, uint32_t threads,
+                   abi::Entry entry) noexcept {
     const cpu::HostCall guard;
     try {
       if (!worker) {
@@ -128,7 +161,7 @@ class Session {
         if (!own) own = std::make_unique<Worker>(shared_, scratch);
         worker = own.get();
       }
-      return worker->beginGroup(group, threads);
+      return worker->beginGroup(group, threads, entry);
     } catch (const std::bad_alloc&) {
       ranOutOfMemory_ = true;
       shared_.status.cancelled = 1;  // so the guard does not return
@@ -137,7 +170,8 @@ class Session {
   }
 
   const core::Grid& grid_;
-  const cpu::Job::Schedule schedule_;
+  const cpu::GroupSizes sizes_;
+  const Codes codes_;
   const core::Facts facts_;
   const std::unique_ptr<core::TextureTable> textures_;
   cpu::Launch launch_;
@@ -158,18 +192,21 @@ class Pipeline final : public core::Pipeline {
 
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
-  ~Pipeline() override { delete code_.load(); }
+  ~Pipeline() override {
+    for (const auto& code : codes_) delete code.load();
+  }
 
   const core::Kernel& kernel() const override { return *specialised_.kernel; }
   const core::Facts& facts() const override { return specialised_.facts; }
   uint32_t maxThreadsPerGroup() const override { return kernel().maxThreads; }
 
-  void prepare() override { code(); }
+  void prepare() override { code(kLanes); }
 
   void encode(core::Queue&, const core::Dispatch& dispatch) override {
     const core::Grid& grid = dispatch.grid;
     const DeviceCopies copies(kernel(), facts(), dispatch.bindings);
-    Session session(code(), kernel(), facts(), copies.bindings(), grid);
+    Session session(codesFor(grid), kernel(), facts(), copies.bindings(), grid,
+                    dispatch.footprint != nullptr);
     try {
       const cpu::Seconds elapsed = session.run();
       if (dispatch.isTimed) core::recordDispatch({kernel().name, "cpu", grid, elapsed.count()});
@@ -178,6 +215,7 @@ class Pipeline final : public core::Pipeline {
       throw;
     }
     copies.copyBack();
+    if (dispatch.footprint) *dispatch.footprint = session.footprint(program_.source(), copies);
     throwFindings(session, "");
     for (const Warning& warning : session.warnings(kernel().name)) {
       if (isFirstOfItsLine(warning)) core::warn(warning);
@@ -197,21 +235,34 @@ class Pipeline final : public core::Pipeline {
     throw SanitizerError(report, std::move(findings));
   }
 
-  const Code& code() {
-    if (const Code* loaded = code_.load(std::memory_order_acquire)) return *loaded;
-    const core::AddressLock lock(&code_);
-    if (!code_.load()) {
+  Codes codesFor(const core::Grid& grid) {
+    const cpu::GroupSizes sizes(grid);
+    const auto layouts = cpu::chooseLayouts(sizes);
+    Codes codes{};
+    for (unsigned size = 0; size < codes.size(); ++size) {
+      if (sizes.has(size)) codes[size] = &code(layouts[size].row);
+    }
+    return codes;
+  }
+
+  // Code for full SIMD groups alone would gain too little for a second compile.
+  const Code& code(uint32_t row) {
+    std::atomic<const Code*>& code = codes_[cpu::LaneLayout{row, false}.number()];
+    if (const Code* loaded = code.load(std::memory_order_acquire)) return *loaded;
+    const core::AddressLock lock(&code);
+    if (!code.load()) {
       const Value request = Value::dict({{"stage", std::string(kStage)},
                                          {"target", cpu::allowedTargets().back()},
+                                         {"row", int64_t{row}},
                                          {"system", std::string(core::systemName())}});
-      code_.store(new Code(program_.lower(specialised_, request)));
+      code.store(new Code(program_.lower(specialised_, request)));
     }
-    return *code_.load();
+    return *code.load();
   }
 
   const core::Program& program_;
   const core::Specialised specialised_;
-  std::atomic<const Code*> code_{nullptr};  // owned
+  std::array<std::atomic<const Code*>, cpu::LaneLayout::kCount> codes_{};  // owned
   std::set<std::pair<std::string, unsigned>> warned_;
 };
 

@@ -43,6 +43,7 @@ Worker::Worker(const Shared& shared, const void* scratch)
       undefined_(shared.stamps, incidents_, shared.map.blockBytes() + sizeof(uint64_t)) {
   exchange_.function = onCall;
   exchange_.worker = this;
+  if (shared.wantsFootprint) touches_ = std::make_unique<Touches>(spans_);
   unshared_.space = Space::kPrivate;
   for (Span& span : spans_) {
     if (span.space != Space::kThreadgroup) continue;
@@ -51,7 +52,8 @@ Worker::Worker(const Shared& shared, const void* scratch)
   }
 }
 
-void* Worker::beginGroup(uint64_t group, uint32_t threads) {
+void* Worker::beginGroup(uint64_t group, uint32_t threads, cpu::abi::Entry entry) {
+  entry_ = entry;
   races_.beginGroup(group);
   backlog_.clear();
   barriers_.beginGroup(threads);
@@ -69,7 +71,7 @@ void Worker::onCall(Exchange* exchange, uint32_t site, uint32_t simdgroup, uint3
   const uint32_t lane = varies ? 0 : static_cast<uint32_t>(__builtin_ctz(active));
   const Call call{described, simdgroup, active, varies ? active : 1,
                   self.races_.stamp(site, simdgroup * kLanes + lane)};
-  if (described.event == Event::kLoad && self.loadAtOnce(call)) return;
+  if (described.event == Event::kLoad && !self.touches_ && self.loadAtOnce(call)) return;
   const cpu::HostCall guard;
   try {
     self.answer(call);
@@ -84,11 +86,13 @@ void Worker::answer(const Call& call) {
   if (site.writes() && site.event != Event::kWriteOutside) {
     barriers_.work(call.simdgroup, call.active);
   }
+  if (touches_ && site.event <= Event::kAtomicUpdate) noteTouches(call);
   const auto operand = [&] {
     return get<uint32_t>(exchange_.values + sizeof(uint32_t) * __builtin_ctz(call.lanes));
   };
   switch (site.event) {
     case Event::kLoad:
+      if (touches_ && loadAtOnce(call)) return;
       return withWordOf(site.size, [&](auto word) { load<decltype(word)>(call); });
     case Event::kStore:
       return withWordOf(site.size, [&](auto word) { store<decltype(word)>(call); });
@@ -269,9 +273,7 @@ Worker::Target Worker::resolveRare(const Call& call, uint32_t lane, int32_t vari
       variable == kByAddress ? nearestSpan(address, site.size) : static_cast<uint32_t>(variable);
   const Span& span = spans_[number];
   const uint64_t offset = address - span.start;
-  const bool isInside =
-      number != kByAddress && !(span.readOnly && site.writes()) &&
-      (site.isAtomic() ? span.holdsWordAt(offset, site.size) : span.holds(offset, site.size));
+  const bool isInside = number != kByAddress && span.allows(site, offset);
   if (!isInside && variable == kByAddress && isUnshared(address, site)) {
     return {&unshared_, kByAddress, address};
   }
@@ -311,11 +313,39 @@ bool Worker::isUnshared(uintptr_t address, const Site& site) {
   if (address - scratch_ < shared_.scratchBytes) return true;
   if (site.writes()) return false;
   const uintptr_t page = address & ~(kPage - 1);
-  const auto* entry = reinterpret_cast<const void*>(shared_.entry);
+  const auto* entry = reinterpret_cast<const void*>(entry_);
   if (page == 0 || (page != knownPage_ && imageOf(bytesAt(address)) != imageOf(entry)))
     return false;
   knownPage_ = page;
   return true;
+}
+
+void Worker::noteTouches(const Call& call) {
+  const Site& site = call.site;
+  if (site.variable > kByAddress &&
+      spans_[static_cast<size_t>(site.variable)].space == Space::kThreadgroup) {
+    return;
+  }
+  uint32_t last = kByAddress;
+  Touches::Run run{};
+  const auto finishRun = [&] {
+    if (last != kByAddress) touches_->add(last, site, run);
+  };
+  forEachLane(call.lanes, [&](uint32_t lane) {
+    auto number =
+        static_cast<uint32_t>(site.variable == kVaries ? exchange_.variables[lane] : site.variable);
+    const uintptr_t address = spans_[number].start + exchange_.offsets[lane];
+    if (number == kByAddress) number = nearestSpan(address, site.size);
+    const Span& span = spans_[number];
+    if (span.space == Space::kThreadgroup || !span.allows(site, address - span.start)) return;
+    if (number != last || address < run.begin || address > run.end) {
+      finishRun();
+      last = number;
+      run = {address, address, call.first + lane};
+    }
+    run.end = std::max<uintptr_t>(run.end, address + site.size);
+  });
+  finishRun();
 }
 
 void Worker::noteOutsideTexel(const Call& call) {

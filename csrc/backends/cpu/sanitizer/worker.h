@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "backends/cpu/abi.h"
@@ -10,6 +11,7 @@
 #include "backends/cpu/sanitizer/memory_map.h"
 #include "backends/cpu/sanitizer/races.h"
 #include "backends/cpu/sanitizer/texels.h"
+#include "backends/cpu/sanitizer/touches.h"
 #include "backends/cpu/sanitizer/undefined.h"
 
 namespace anymetal::sanitizer {
@@ -21,8 +23,8 @@ struct Shared {
   const Stamps& stamps;
   Publications& publications;
   cpu::abi::Status& status;
-  cpu::abi::Entry entry;
   uint64_t scratchBytes;
+  bool wantsFootprint;
 };
 
 class Worker {
@@ -33,10 +35,11 @@ class Worker {
   ~Worker() = default;
 
   // Returns the kernel's threadgroup memory.
-  void* beginGroup(uint64_t group, uint32_t threads);
+  void* beginGroup(uint64_t group, uint32_t threads, cpu::abi::Entry entry);
 
   const Incidents& incidents() const { return incidents_; }
   const OutsideTexels& outsideTexels() const { return outsideTexels_; }
+  const Touches* touches() const { return touches_.get(); }
   bool ranOutOfMemory() const { return ranOutOfMemory_; }
 
  private:
@@ -83,6 +86,7 @@ class Worker {
   Target resolveRare(const Call& call, uint32_t lane, int32_t variable);
   uint32_t nearestSpan(uintptr_t address, uint32_t size) const;
   bool isUnshared(uintptr_t address, const Site& site);
+  void noteTouches(const Call& call);
   void reportOutside(const Call& call);
   void noteOutsideTexel(const Call& call);
 
@@ -97,7 +101,9 @@ class Worker {
   Shadow threadgroupShadow_;
   std::vector<Span> spans_;  // the map's, with threadgroup memory in this worker's block
   Span unshared_;            // stands for private memory and constant tables
-  uintptr_t knownPage_ = 0;  // of the kernel's image
+  cpu::abi::Entry entry_ = nullptr;
+  uintptr_t knownPage_ = 0;           // of the kernel's image
+  std::unique_ptr<Touches> touches_;  // if a footprint is wanted
   Backlog backlog_;
   Incidents incidents_;
   OutsideTexels outsideTexels_;

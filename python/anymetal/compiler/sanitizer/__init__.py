@@ -104,10 +104,10 @@ def instrument(
     return Specialised(facts, json.dumps(instrumented))
 
 
-def lower(instrumented: str, target: str, system: str) -> dict[str, Any]:
-    """Machine code for threadgroups of any shape, with the tables that explain its calls."""
+def lower(instrumented: str, target: str, row: int, system: str) -> dict[str, Any]:
+    """Machine code for one lane layout, with the tables that explain its calls."""
     from .. import cpu
 
     record: dict[str, Any] = json.loads(instrumented)
-    code = cpu.lower(record.pop("ir"), target, LaneLayout(0, False), system, Policy.OFF)
+    code = cpu.lower(record.pop("ir"), target, LaneLayout(row, False), system, Policy.OFF)
     return {**record, **code._asdict()}
