@@ -1,27 +1,25 @@
 """The entry point, with the loops that take a kernel's body through a run of threadgroups.
 
 for each threadgroup:
-  do:                                  # once, and again after each barrier
-    for each SIMD group:
-      go on where this SIMD group stopped
-  while any SIMD group stopped at a barrier
+  for each SIMD group:
+    the body
 
-A SIMD group may also yield. While any has, those at a barrier stay there.
+A body with barriers gets such an inner loop for each of its parts: see phases.py.
 """
 
 from __future__ import annotations
 
 from ...ir import types
 from ...ir.builder import Builder
-from ...ir.types import I1, I32, I64, PTR, VOID, round_up
-from ...ir.values import FALSE, TRUE, Argument, Block, Const, Function, Instr, Value, zero
+from ...ir.types import I16, I32, I64, PTR, VOID, round_up
+from ...ir.values import TRUE, Argument, Block, Const, Function, Instr, Value, zero
 from ...records import LaneLayout
 from .. import abi
 from ..abi import LANES
 from ..lanes import FULL, IOTA
 from ..targets import Target
+from .phases import MOST_SIMDGROUPS, Body, Stop, run_in_phases
 
-_FINISHED = Const(I32, -1)
 # A large frame touches each of its pages, or it could step over the one that guards the stack.
 _PROBES = '"probe-stack"="inline-asm"'
 
@@ -58,13 +56,10 @@ class Driver:
         self._group_head = builder.start(Block())
         self._group_x = builder.phi((first[0], self.once.block))
         self.group = [self._group_x, *first[1:]]
-        builder.jump(round_head := Block())
-        self._round_head = builder.start(round_head)
-        self._first_round = builder.phi((TRUE, self._group_head))
         builder.jump(head := Block())
         self._head = builder.start(head)
-        self._counters = [builder.phi((zero(I32), round_head)) for _ in range(4)]
-        self._waiting = builder.phi((FALSE, round_head))
+        # The position of the SIMD group's first thread, and the SIMD group's index.
+        self._counters = [builder.phi((zero(I32), self._group_head)) for _ in range(4)]
         # The masks change nothing, but tell LLVM what it needs to drop checks for overflow.
         self.simdgroup = builder.binary("and", self._counters[3], LANES - 1)
         self.corner = [builder.binary("and", c, abi.MAX_THREADS - 1) for c in self._counters[:3]]
@@ -75,8 +70,7 @@ class Driver:
         self.frame = builder.gep(scratch, self._frame_offset)
 
         self.body_start = 0  # its position in the function's blocks
-        self._stops: list[tuple[Block, Block]] = []
-        self._barrier_count = 0  # they come first among the stops
+        self._stops: list[Stop] = []
         self.last_block = head
 
     def _field(
@@ -157,87 +151,70 @@ class Driver:
 
     def add_stop(self, before: Block, after: Block, waits: bool) -> None:
         """Let the other SIMD groups run between two blocks. `before` has no terminator."""
-        self._stops.insert(self._barrier_count if waits else len(self._stops), (before, after))
-        self._barrier_count += waits
+        self._stops.append(Stop(before, after, waits))
 
     def finish(self, frame_bytes: int) -> int:
         """Close the loops, and return the size of the scratch memory."""
-        builder, next_block = self.builder, Block()
-        self.once.jump(self._group_head)
-        builder.block = self._head
-        if not self._stops:
-            builder.jump(self.function.blocks[self.body_start])
-            builder.block = self.last_block
-            builder.jump(next_block)
-            builder.start(next_block)
-            self._close_loops(self._waiting)
-            return frame_bytes
-
-        # One line more keeps the same variable of all frames out of one cache set.
-        stride = round_up(frame_bytes + I32.size, abi.ALIGNMENT) | abi.ALIGNMENT
-        self._frame_offset.args[1] = Const(I64, stride)
-        state = builder.gep(self.frame, stride - I32.size)
-        has_yields = len(self._stops) > self._barrier_count
-        yielded_before = Instr("phi", I1, [])  # whether any SIMD group did, in the last round
-        still_waiting = self._resume(state, yielded_before if has_yields else FALSE, next_block)
-        stopped = self._suspend(state, next_block)
-        builder.start(next_block)
-        waiting = builder.phi(
-            (self._waiting, self.last_block),
-            *((TRUE, block) for block in stopped),
-            (still_waiting, self._head),
-        )
-        if has_yields:
-            self._close_loops_with_yields(waiting, stopped, yielded_before)
+        builder, blocks = self.builder, self.function.blocks[self.body_start :]
+        if self._stops:
+            # One line more keeps the same variable of all frames out of one cache set.
+            stride = round_up(frame_bytes, abi.ALIGNMENT) | abi.ALIGNMENT
+            self._frame_offset.args[1] = Const(I64, stride)
+            frame_bytes = stride * MOST_SIMDGROUPS
+            self._close_phases(blocks)
         else:
-            self._close_loops(waiting)
-        return stride * abi.MAX_THREADS // LANES
+            self.once.jump(self._group_head)
+            builder.block = self._head
+            builder.jump(blocks[0])
+            builder.block = self.last_block
+            self._count_simdgroups(self._counters, self._head)
 
-    def _resume(self, state: Value, yielded_before: Value, skip: Block) -> Value:
-        """Go to where the SIMD group stopped. Returns whether any waits, if it is skipped."""
-        builder = self.builder
-        place = builder.select(self._first_round, zero(I32), builder.load(I32, state, I32.size))
-        at_barrier = builder.compare("ult", builder.binary("sub", place, 1), self._barrier_count)
-        is_held = builder.binary("and", at_barrier, yielded_before)
-        still_waiting = builder.binary("or", self._waiting, is_held)
-        switch = builder.emit("switch", VOID, builder.select(is_held, _FINISHED, place))
-        body = self.function.blocks[self.body_start]
-        switch.blocks = [skip, body, *(after for _, after in self._stops)]
-        switch.indices = range(len(self._stops) + 1)
-        return still_waiting
+        next_x = builder.binary("add", self._group_x, 1)
+        self._group_x.add_incoming(next_x, builder.block)
+        more = builder.compare("ne", next_x, self._end_x)
+        builder.branch(more, self._group_head, done := Block())
+        builder.start(done)
+        builder.emit("ret", VOID)
+        return frame_bytes
 
-    def _suspend(self, state: Value, next_block: Block) -> list[Block]:
-        """Note the place at each stop and at the end. Returns the blocks that end in a stop."""
-        stopped = [before for before, _ in self._stops]
-        places = [(block, Const(I32, number)) for number, block in enumerate(stopped, 1)]
-        for block, place in [(self.last_block, _FINISHED), *places]:
-            self.builder.block = block
-            self.builder.store(state, place, I32.size)
-            self.builder.jump(next_block)
-        return stopped
+    def _close_phases(self, blocks: list[Block]) -> None:
+        """A phase may start at any SIMD group, so their positions are first put into a table."""
+        builder, axes = self.builder, range(3)
+        table = builder.alloca(types.array(I16, 4 * MOST_SIMDGROUPS))
 
-    def _close_loops_with_yields(
-        self, waiting: Value, stopped: list[Block], yielded_before: Instr
-    ) -> None:
-        next_block, yielded = self.builder.block, Instr("phi", I1, [])  # so far in this round
-        others = [self._head, self.last_block, *stopped[: self._barrier_count]]
-        now = self.builder.phi(
-            *((yielded, block) for block in others),
-            *((TRUE, block) for block in stopped[self._barrier_count :]),
-        )
-        round_end = self._close_loops(waiting)
-        for phi, block, start, latch in (
-            (yielded, self._head, self._round_head, next_block),
-            (yielded_before, self._round_head, self._group_head, round_end),
-        ):
-            phi.add_incoming(FALSE, start)
-            phi.add_incoming(now, latch)
-            block.instrs.insert(0, phi)
+        def place(index: Value, axis: int) -> Value:
+            return builder.gep(builder.gep(table, index, 4 * I16.size), axis, I16.size)
 
-    def _close_loops(self, waiting: Value) -> Block:
-        """Returns the block that ends a round."""
+        def bind(builder: Builder, index: Value) -> dict[Value, Value]:
+            corner = [
+                builder.resize(builder.load(I16, place(index, a), I16.size), I32) for a in axes
+            ]
+            own: dict[Value, Value] = dict(zip(self._counters, [*corner, index], strict=True))
+            for instr in self._head.instrs[len(own) :]:
+                own[instr] = builder.add(
+                    instr.copy(instr.type, [own.get(a, a) for a in instr.args])
+                )
+            return own
+
+        fill = builder.start(Block())
+        counters = [builder.phi((zero(I32), self.once.block)) for _ in self._counters]
+        for axis in axes:
+            builder.store(place(counters[3], axis), builder.resize(counters[axis], I16), I16.size)
+        self._count_simdgroups(counters, fill)
+        builder.jump(self._group_head)
+        self._group_x.blocks[0] = builder.block
+
+        builder.block = self._group_head
+        self._group_head.instrs.pop()
+        self.function.blocks.remove(self._head)
+        body = Body(blocks, self.last_block, self._stops, bind)
+        run_in_phases(builder, self.once, body, self.simdgroup_count)
+        self.once.jump(fill)
+
+    def _count_simdgroups(self, counters: list[Instr], head: Block) -> None:
+        """Close a loop over them, and go on after it."""
         builder, row = self.builder, self.layout.row or LANES
-        x, y, z, index = self._counters
+        x, y, z, index = counters
         following: list[Value] = []
         carry: Value = TRUE
         for counter, step, size in zip((x, y), (row, LANES // row), self.size, strict=False):
@@ -246,21 +223,8 @@ class Driver:
             following.append(builder.select(carry, zero(I32), moved))
         following.append(builder.binary("add", z, builder.resize(carry, I32)))
         following.append(builder.binary("add", index, 1))
-        for phi, value in zip([*self._counters, self._waiting], [*following, waiting], strict=True):
+        for phi, value in zip(counters, following, strict=True):
             phi.add_incoming(value, builder.block)
         more = builder.compare("ult", following[-1], self.simdgroup_count)
-        builder.branch(more, self._head, round_end := Block())
-
-        builder.start(round_end)
-        self._first_round.add_incoming(FALSE, round_end)
-        builder.branch(waiting if self._stops else FALSE, self._round_head, group_end := Block())
-
-        builder.start(group_end)
-        next_x = builder.binary("add", self._group_x, 1)
-        self._group_x.add_incoming(next_x, group_end)
-        builder.branch(
-            builder.compare("ne", next_x, self._end_x), self._group_head, done := Block()
-        )
-        builder.start(done)
-        builder.emit("ret", VOID)
-        return round_end
+        builder.branch(more, head, after := Block())
+        builder.start(after)
