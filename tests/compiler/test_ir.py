@@ -60,6 +60,39 @@ def test_a_program_returns_the_same_after_two_round_trips():
     assert returned(PROGRAM) == returned(reprinted(reprinted(PROGRAM))) == ["48"]
 
 
+ALIKE = """
+%a = type { i32, i32 }
+%b = type { i64, i32 }
+define void @run(ptr %a, ptr %b, i1 %c) {
+entry:
+  %0 = getelementptr %a, ptr %a, i64 0, i32 1
+  %1 = getelementptr %b, ptr %b, i64 0, i32 1
+  store ptr %a, ptr %a, align 8
+  store ptr %0, ptr %1, align 8
+  call void %a(ptr %a)
+  call void %b(ptr %0)
+  %2 = load i32, ptr %a, align 4
+  br i1 %c, label %later, label %later
+sooner:
+  %3 = load i32, ptr %4, align 4
+  ret void
+later:
+  %4 = load ptr, ptr %b, align 8
+  br i1 %c, label %sooner, label %later
+}
+"""
+
+
+def test_statements_that_differ_only_in_their_names_are_kept_apart():
+    function = Reader(ALIKE).function("run")
+    (a, b, _), (entry, sooner, later) = function.arguments, function.blocks
+    first, second, _, store, _, call, *_ = entry.instrs
+    assert [(step.args[0], step.args[1].bits) for step in (first, second)] == [(a, 4), (b, 8)]
+    assert (store.args, call.args) == ([second, first], [first, b])
+    assert sooner.instrs[0].args == [later.instrs[0]]
+    assert later.terminator.blocks == [sooner, later]
+
+
 def test_an_unknown_instruction_is_an_error_that_quotes_it():
     with pytest.raises(ToolchainError, match="va_arg"):
         Reader("define void @f(ptr %p) {\n  %x = va_arg ptr %p, i32\n  ret void\n}").module()

@@ -41,10 +41,13 @@ class Struct:
         data = bytearray(self.size)
         for name, value in values.items():
             offset, size = self._fields[name]
-            numbers = [value] if isinstance(value, int) else value
-            if not isinstance(numbers, bytes):
-                numbers = b"".join(number.to_bytes(size, "little") for number in numbers)
-            data[offset : offset + len(numbers)] = numbers
+            if isinstance(value, int):
+                packed = value.to_bytes(size, "little")
+            elif isinstance(value, bytes):
+                packed = value
+            else:
+                packed = b"".join(number.to_bytes(size, "little") for number in value)
+            data[offset : offset + len(packed)] = packed
         return bytes(data)
 
 

@@ -6,6 +6,7 @@ a process that the system stops cannot say which limit it met.
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import subprocess
@@ -31,6 +32,8 @@ _DEFAULTS = {SECONDS_VARIABLE: 120, MEMORY_VARIABLE: 4 << 30}
 # Time is processor time, so that a busy machine refuses nothing. This ends a wait for a pipe.
 _WAITING_COUNTS = 0.05
 INTERVAL = 0.1  # seconds between two looks
+# A step makes many objects and little garbage, so that is looked for only after this many.
+NEW_OBJECTS = 1_000_000
 
 
 class LimitError(ShaderError):
@@ -92,13 +95,15 @@ class Step:
     def __enter__(self) -> None:
         self._is_timed = threading.current_thread() is threading.main_thread()
         if self._is_timed:
-            Step._began = _processor_time()
+            Step._began, self._thresholds = _processor_time(), gc.get_threshold()
+            gc.set_threshold(NEW_OBJECTS)
             self._handler = signal.signal(signal.SIGVTALRM, self._look)
             signal.setitimer(signal.ITIMER_VIRTUAL, INTERVAL, INTERVAL)
 
     def __exit__(self, *_: object) -> None:
         if self._is_timed:
             Step._began = None
+            gc.set_threshold(*self._thresholds)
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             signal.signal(signal.SIGVTALRM, self._handler)
 

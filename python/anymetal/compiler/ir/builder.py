@@ -20,6 +20,8 @@ from .values import (
     uniform_bits,
 )
 
+_NEUTRAL = {"mul": 1, "udiv": 1, "sdiv": 1, "urem": None, "srem": None}  # on the right, if not 0
+
 
 class Builder:
     """Where a method takes `Value | int`, a number gets the type of the other operand."""
@@ -35,7 +37,10 @@ class Builder:
         return instr
 
     def emit(self, op: str, type_: Type, *args: Value) -> Instr:
-        return self.add(Instr(op, type_, list(args)))
+        instr = Instr(op, type_, list(args))
+        instr.location = self.location
+        self.block.instrs.append(instr)
+        return instr
 
     # Control flow
 
@@ -144,11 +149,14 @@ class Builder:
     # Memory
 
     def gep(self, base: Value, index: Value | int, scale: int = 1) -> Value:
-        index = Const(I64, index) if isinstance(index, int) else self.resize(index, I64)
+        if not isinstance(index, int) and index.type is not I64:
+            index = self.resize(index, I64)
         if isinstance(index, Const) and index.type is I64:
-            if not index.bits * scale:
+            index = index.signed
+        if isinstance(index, int):
+            if not index * scale:
                 return base
-            index, scale = Const(I64, index.signed * scale), 1
+            index, scale = Const(I64, index * scale), 1
         type_ = base.type if base.type.kind == "vector" else types.like(index.type, base.type)
         instr = self.emit("gep", type_, base, index)
         instr.number = scale
@@ -236,8 +244,8 @@ def _simplified(op: str, left: Value, right: Value) -> Value | None:
     if folded is not None:
         return constant(left.type, folded)
     ones = (1 << bits) - 1
-    if known == {"mul": 1, "udiv": 1, "sdiv": 1, "and": ones, "urem": -1, "srem": -1}.get(op, 0):
+    if known == (ones if op == "and" else _NEUTRAL.get(op, 0)):
         return left
-    if known == {"mul": 0, "and": 0, "or": ones}.get(op):
+    if (known == 0 and op in ("mul", "and")) or (known == ones and op == "or"):
         return right
     return None

@@ -15,11 +15,12 @@ def replace(function: Function, replacements: dict[Value, Value]) -> None:
     if not replacements:
         return
     for instr in function.instrs():
-        args = instr.args
-        for position, arg in enumerate(args):
-            current = arg
-            while current in replacements:
-                current = args[position] = replacements[current]
+        for arg in instr.args:
+            if arg in replacements:
+                current = arg
+                while current in replacements:
+                    current = replacements[current]
+                instr.args[instr.args.index(arg)] = current
 
 
 def rewrite(function: Function, rule: Callable[[Builder, Instr], Value | None]) -> None:
@@ -54,15 +55,13 @@ def rewrite(function: Function, rule: Callable[[Builder, Instr], Value | None]) 
 
 
 def remove_dead_code(function: Function, first_block: int = 0) -> None:
-    work: list[Value] = [instr for instr in function.instrs() if effects.must_stay(instr)]
-    live = set(work)
-    while work:
-        value = work.pop()
-        if isinstance(value, Instr):
-            for arg in value.args:
-                if arg not in live:
-                    live.add(arg)
-                    work.append(arg)
+    work = [i for i in function.instrs() if i.op in effects.MAY_STAY and effects.must_stay(i)]
+    live: set[Value] = set(work)
+    for instr in work:
+        for arg in instr.args:
+            if arg not in live and isinstance(arg, Instr):
+                live.add(arg)
+                work.append(arg)
     for block in function.blocks[first_block:]:
         block.instrs = [instr for instr in block.instrs if instr in live]
 
@@ -141,7 +140,10 @@ def users(function: Function) -> dict[Value, list[Instr]]:
     found: dict[Value, list[Instr]] = {}
     for instr in function.instrs():
         for arg in instr.args:
-            found.setdefault(arg, []).append(instr)
+            if arg in found:
+                found[arg].append(instr)
+            else:
+                found[arg] = [instr]
     return found
 
 

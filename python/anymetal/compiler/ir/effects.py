@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .types import Type
-from .values import TERMINATORS, Instr, Value
+from .values import ACCESSES, TERMINATORS, Instr, Value
 
 BARRIER = "air.wg.barrier"
 # A stop that lets other SIMD groups run, and waits for none: see cpu/prepare/yields.py.
@@ -62,6 +62,7 @@ PRIMITIVES = (
 )  # fmt: skip
 _STAY_IN_PLACE = (*SIMD_CALLS, "llvm.masked.", TEXTURE, PURE)  # the last is too dear to repeat
 _WRITE_NOTHING = (*SIMD_CALLS, LANE, OPAQUE_TRUE, OUTSIDE_READ, REGION, IN_FRAME, PURE)
+MAY_STAY = TERMINATORS | ACCESSES | {"call", "fence"}  # any other operation only computes
 
 
 def attributes(callee: str) -> str:
@@ -135,4 +136,4 @@ def is_pure(instr: Instr) -> bool:
         return not must_stay(instr) and not instr.name.startswith(_STAY_IN_PLACE)
     if instr.op == "extractvalue":
         return not pure_call_of(instr)
-    return instr.op not in ("load", "phi", "alloca", "leave") and not must_stay(instr)
+    return instr.op not in MAY_STAY and instr.op not in ("phi", "alloca", "leave")

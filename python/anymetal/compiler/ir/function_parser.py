@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import struct
 
 from . import types
-from .cursor import TOKEN, Cursor, TypeTable, unescape, unquote
+from .cursor import NAME, TOKEN, Cursor, TypeTable, unescape, unquote
 from .metadata import Locations, Metadata
 from .types import I1, I64, VOID, Type
 from .values import (
@@ -25,6 +26,8 @@ from .values import (
 
 _WORD_VALUES = {"true": 1, "false": 0, "null": 0, "zeroinitializer": 0}
 _STARTS_VALUE = {*_WORD_VALUES, *CASTS, *BINARY, "undef", "poison", "splat", "getelementptr"}
+_LOCAL = re.compile(rf"(%{NAME})")
+_NEVER_COPIED = frozenset({"alloca", "phi", "switch", "leave"})
 
 
 class FunctionParser(Cursor):
@@ -38,6 +41,8 @@ class FunctionParser(Cursor):
         self.out: list[Instr] = []
         self.prologue: list[Instr] = []  # constant expressions
         self.location: Location | None = None
+        # By a statement's text without its names: an instruction, and which operands those give.
+        self.forms: dict[tuple[str, ...], tuple[Instr, list[int]]] = {}
 
     # Values
 
@@ -127,9 +132,9 @@ class FunctionParser(Cursor):
         function.blocks[0].instrs[:0] = self.prologue
         if self.early:
             for instr in function.instrs():
-                instr.args = [
-                    self.values[self.early[a]] if a in self.early else a for a in instr.args
-                ]
+                for position, arg in enumerate(instr.args):
+                    if arg in self.early:
+                        instr.args[position] = self.values[self.early[arg]]
         return function
 
     def signature(self, name: str, line: str) -> Function:
@@ -162,6 +167,20 @@ class FunctionParser(Cursor):
         self.location = None
         if metadata.startswith("dbg"):
             self.location = self.locations.of(metadata[4:].partition(",")[0])
+        pieces = _LOCAL.split(text)
+        form, names = tuple(pieces[::2]), pieces[1::2]
+        if form in self.forms:
+            self.copy_form(*self.forms[form], names)
+        else:
+            self.read_form(form, names, text)
+        if "llvm.loop " in metadata:
+            loop = metadata.partition("llvm.loop ")[2].partition(",")[0]
+            if self.metadata.asks_for_unrolling(loop):
+                self.out[-1].flags = ("unroll",)
+
+    def read_form(self, form: tuple[str, ...], names: list[str], text: str) -> None:
+        """Most statements of a long function differ from an earlier one only in their names."""
+        before = len(self.out), len(self.prologue)
         self.start(text)
         if self.tokens[1] == "=":
             self.at = 3
@@ -170,9 +189,30 @@ class FunctionParser(Cursor):
                 self.out[-1].name = unquote(self.tokens[0][1:])
         else:
             self.operation(self.next())
-        loop = metadata.partition("llvm.loop ")[2].partition(",")[0]
-        if loop and self.metadata.asks_for_unrolling(loop):
-            self.out[-1].flags = ("unroll",)
+        if (len(self.out) - 1, len(self.prologue)) != before:
+            return
+        instr = self.out[-1]
+        places = [n for n, arg in enumerate(instr.args) if isinstance(arg, Instr | Argument)]
+        if instr.op == "store":
+            places.reverse()
+        # A name may also be a type's, a part of a string, or that of a value which comes later.
+        result = [] if instr.type is VOID else [instr]
+        named = [*result, *(instr.args[n] for n in places), *instr.blocks]
+        found = [self.values.get(name) or self.blocks.get(name) for name in names]
+        is_indirect = instr.op == "call" and not instr.name
+        if found == named and instr.op not in _NEVER_COPIED and not is_indirect:
+            self.forms[form] = instr.copy(instr.type, instr.args), places
+
+    def copy_form(self, model: Instr, places: list[int], names: list[str]) -> None:
+        instr = model.copy(model.type, args := model.args.copy())
+        instr.location = self.location
+        self.out.append(instr)
+        if model.type is not VOID:
+            self.values[names.pop(0)] = instr
+        for place, name in zip(places, names, strict=False):
+            args[place] = self.values.get(name) or self.local(args[place].type, name)
+        if model.blocks:
+            instr.blocks = [self.block(name) for name in names[len(places) :]]
 
     def emit(self, op: str, type_: Type, args: list[Value]) -> Instr:
         instr = Instr(op, type_, args)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
-from . import edit, effects
+from . import effects
+from .types import Type
 from .values import Argument, Function, Instr, Symbol, Value
 
 Origin = Value | str  # an Argument, an alloca, a global's name, or UNKNOWN
 UNKNOWN = ""  # the pointer was read from memory, or made from an integer
+_NOWHERE: frozenset[Origin] = frozenset()
 
 # The arguments of each operation that its result points into, where that is not all of them.
 _SOURCES = {
-    "gep": slice(1),
     "select": slice(1, 3),
     "extractelement": slice(1),
     "insertelement": slice(2),
@@ -22,10 +24,12 @@ _CARRIERS |= {"shufflevector", *_SOURCES}
 
 
 def holds_pointer(value: Value) -> bool:
-    type_ = value.type
-    if type_.is_scalar:
-        return type_.kind == "pointer"
-    return any(leaf.kind == "pointer" for _, leaf in type_.leaves())
+    return _has_pointer(value.type)
+
+
+@functools.cache
+def _has_pointer(type_: Type) -> bool:
+    return type_.kind == "pointer" or (type_.size > 0 and any(map(_has_pointer, type_.fields)))
 
 
 def source_name(symbol: str) -> str:
@@ -51,27 +55,35 @@ class Origins:
     def __init__(self, function: Function) -> None:
         self._found: dict[Value, frozenset[Origin]] = {}
         self.escaped: set[Origin] = set()  # an UNKNOWN pointer may point into these
-        users = edit.users(function)
-        work = [instr for instr in function.instrs() if holds_pointer(instr)][::-1]
-        while work:
-            instr = work.pop()
-            found = self._derive(instr)
-            if found != self._found.get(instr):
-                self._found[instr] = found
-                work += filter(holds_pointer, users.get(instr, ()))
+        pointers = [instr for instr in function.instrs() if _has_pointer(instr.type)]
+        users: dict[Value, list[Instr]] = {}  # among those that have had their turn
+        for pointer in pointers:
+            for arg in pointer.args:
+                users.setdefault(arg, []).append(pointer)
+            work = [pointer]
+            while work:
+                instr = work.pop()
+                found = self._derive(instr)
+                if found != self._found.get(instr):
+                    self._found[instr] = found
+                    work += users.get(instr, ())
         for instr in function.instrs():
             if instr.op in ("store", "atomicrmw", "cmpxchg", "ptrtoint"):
                 for arg in instr.args[instr.op != "ptrtoint" :]:
                     self.escaped |= self.of(arg)
 
     def of(self, value: Value) -> frozenset[Origin]:
+        if value in self._found:
+            return self._found[value]
         if isinstance(value, Symbol):
             return frozenset([value.name])
         if isinstance(value, Argument) and holds_pointer(value):
             return frozenset([value])
-        return self._found.get(value, frozenset())
+        return _NOWHERE
 
     def _derive(self, instr: Instr) -> frozenset[Origin]:
+        if instr.op == "gep":
+            return self.of(instr.args[0])
         if instr.op == "alloca":
             return frozenset([instr])
         if instr.calls(effects.OUTSIDE_READ):  # a null pointer

@@ -33,6 +33,7 @@ _METADATA_FLAGS = {
     "invariant": ", !invariant.load !1",
     "copy": "",
 }
+_INFIX = BINARY | {"icmp", "fcmp"}  # one type, and two values
 _LOOP_HINTS = {
     "unroll": '!{!"llvm.loop.unroll.enable"}',
     "rolled": '!{!"llvm.loop.unroll.disable"}',
@@ -137,12 +138,31 @@ def _global_text(variable: Global) -> str:
     )
 
 
+class _Names(dict[Value | Block, str]):
+    """How a function's values and blocks are spelled. A constant is added when it is first used."""
+
+    def __missing__(self, value: Value) -> str:
+        if isinstance(value, Instr | Argument):
+            raise AssertionError(f"a {value.type} value is used, but is not in the function")
+        text = self[value] = constant_text(value)
+        return text
+
+
+class _TolerantNames(_Names):
+    def __missing__(self, value: Value) -> str:
+        if isinstance(value, Instr | Argument):
+            return self.setdefault(value, f"%outside.{len(self)}")
+        return constant_text(value)
+
+
 class _Printer:
+    make_names = _Names
+
     def __init__(self, module: Module, locations: bool) -> None:
         self.module = module
         self.locations = locations
         self.lines: list[str] = []
-        self.names: dict[Value | Block, str] = {}
+        self.names = self.make_names()
         self.declarations: dict[str, str] = {}
         self.metadata = {node: number for number, node in enumerate(_FIXED_METADATA)}
         self.scope = 0
@@ -177,14 +197,14 @@ class _Printer:
 
     def name_values(self, function: Function) -> None:
         # The names that we make start with a dot, as no parameter of a shader can.
-        self.names = {argument: f'%"{argument.name}"' for argument in function.arguments}
+        names = self.names = self.make_names()
         for argument in function.arguments:
-            if argument.name.isdigit():
-                self.names[argument] = f"%.a{argument.name}"
+            name = argument.name
+            names[argument] = f"%.a{name}" if name.isdigit() else f'%"{name}"'
         for block in function.blocks:
-            self.names[block] = f"%.b{len(self.names)}"
-            for instr in block.instrs:
-                self.names[instr] = f"%.{len(self.names)}"
+            names[block] = f"%.b{len(names)}"
+            for number, instr in enumerate(block.instrs, len(names)):
+                names[instr] = f"%.{number}"
 
     def function(self, function: Function) -> None:
         self.name_values(function)
@@ -211,17 +231,8 @@ class _Printer:
     def parameter(self, argument: Argument) -> str:
         return f"{argument.type.text} {argument.attributes} {self.names[argument]}"
 
-    def value(self, value: Value) -> str:
-        return self.names.get(value) or self.constant(value)
-
-    @staticmethod
-    def constant(value: Value) -> str:
-        if isinstance(value, Instr | Argument):
-            raise AssertionError(f"a {value.type} value is used, but is not in the function")
-        return constant_text(value)
-
     def operand(self, value: Value) -> str:
-        return f"{value.type.text} {self.value(value)}"
+        return f"{value.type.text} {self.names[value]}"
 
     def statement(self, instr: Instr) -> str:
         flags, suffix = "", ""
@@ -239,23 +250,29 @@ class _Printer:
             if instr.location not in self.places:
                 self.places[instr.location] = self.location(instr.location)
             suffix = self.places[instr.location] + suffix
-        result = "" if instr.type is VOID else self.names[instr] + " = "
-        return f"  {result}{self.operation(instr, flags)}{suffix}"
+        if instr.type is VOID:
+            return f"  {self.operation(instr, flags)}{suffix}"
+        return f"  {self.names[instr]} = {self.operation(instr, flags)}{suffix}"
 
     def operation(self, instr: Instr, flags: str) -> str:
-        op, args = instr.op, instr.args
-        if op in BINARY or op in ("icmp", "fcmp"):
-            return f"{op}{flags} {instr.name} {self.operand(args[0])}, {self.value(args[1])}"
+        op, args, names = instr.op, instr.args, self.names
+        if op == "gep":
+            (base, index), unit = args, "i8" if instr.number == 1 else f"[{instr.number} x i8]"
+            start = f"getelementptr {unit}, {base.type.text} {names[base]}"
+            return f"{start}, {index.type.text} {names[index]}"
+        if op in _INFIX:
+            left, right = args
+            return f"{op}{flags} {instr.name} {left.type.text} {names[left]}, {names[right]}"
+        if op in CASTS:
+            return f"{op}{flags} {args[0].type.text} {names[args[0]]} to {instr.type.text}"
         if op == "call":
             return self.call(instr, flags)
         if op in ("phi", "br", "switch"):
             return self.control(instr)
-        operands = ", ".join(map(self.operand, args[::-1] if op == "store" else args))
-        if op in CASTS:
-            return f"{op}{flags} {operands} to {instr.type.text}"
-        if op == "gep":
-            unit = "i8" if instr.number == 1 else f"[{instr.number} x i8]"
-            return f"getelementptr {unit}, {operands}"
+        operands = ""
+        for arg in args[::-1] if op == "store" else args:
+            operands += f", {arg.type.text} {names[arg]}"
+        operands = operands[2:]
         if op in ("load", "store", "atomicrmw", "cmpxchg", "alloca", "fence"):
             return _memory_text(instr, flags, operands)
         if op == "shufflevector":
@@ -269,7 +286,7 @@ class _Printer:
     def control(self, instr: Instr) -> str:
         if instr.op == "phi":
             entries = [
-                f"[ {self.value(value)}, {self.names[block]} ]"
+                f"[ {self.names[value]}, {self.names[block]} ]"
                 for value, block in zip(instr.args, instr.blocks, strict=True)
                 for _ in range(block.terminator.blocks.count(self.block))
             ]
@@ -289,7 +306,7 @@ class _Printer:
             operands = ", ".join(map(self.operand, args))
             memory = "" if instr.name.startswith("asm sideeffect ") else " memory(none)"
             return f"call {instr.type.text} {instr.name}({operands}) convergent nounwind{memory}"
-        callee = f'@"{instr.name}"' if instr.name else self.value(instr.args[-1])
+        callee = f'@"{instr.name}"' if instr.name else self.names[instr.args[-1]]
         defined = self.module.functions.get(instr.name)
         attributes = [argument.attributes for argument in defined.arguments] if defined else []
         if instr.calls(effects.MEMORY_CALLS) and instr.number:
@@ -301,7 +318,7 @@ class _Printer:
                 f"declare {instr.type.text} {callee}({parameters}) {effects.attributes(instr.name)}"
             )
         operands = ", ".join(
-            f"{arg.type.text} {attribute} {self.value(arg)}"
+            f"{arg.type.text} {attribute} {self.names[arg]}"
             for arg, attribute in zip(args, attributes, strict=False)
         )
         convention = defined.convention and " " + defined.convention if defined else ""
@@ -309,10 +326,7 @@ class _Printer:
 
 
 class _TolerantPrinter(_Printer):
-    def value(self, value: Value) -> str:
-        if isinstance(value, Instr | Argument):
-            return self.names.setdefault(value, f"%outside.{len(self.names)}")
-        return constant_text(value)
+    make_names = _TolerantNames
 
     def statement(self, instr: Instr) -> str:
         try:
@@ -331,7 +345,7 @@ def _mask_text(indices: tuple[int, ...]) -> str:
 
 def _memory_text(instr: Instr, flags: str, operands: str) -> str:
     op, align = instr.op, f", align {instr.number}"
-    scope = "".join(SCOPES.get(flag, "") for flag in instr.flags)
+    scope = "".join(SCOPES.get(flag, "") for flag in instr.flags) if instr.flags else ""
     if op == "fence":
         return 'fence syncscope("singlethread") seq_cst' if instr.name else f"fence {scope}seq_cst"
     if op == "alloca":

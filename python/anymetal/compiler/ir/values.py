@@ -48,7 +48,8 @@ class Const(Value):
 
     @property
     def signed(self) -> int:
-        return to_signed(self.bits, self.type.bits)
+        width = self.type.bits
+        return self.bits - (self.bits >> width - 1 << width)
 
 
 class Undef(Value):
@@ -146,9 +147,10 @@ class Instr(Value):
 
     def copy(self, type_: Type, args: list[Value]) -> Instr:
         """The same operation on other values."""
-        twin = Instr(self.op, type_, args)
+        twin = object.__new__(Instr)
+        twin.op, twin.type, twin.args = self.op, type_, args
         twin.name, twin.number, twin.flags = self.name, self.number, self.flags
-        twin.blocks, twin.indices = list(self.blocks), self.indices
+        twin.blocks, twin.indices = self.blocks.copy(), self.indices
         twin.space, twin.held, twin.location = self.space, self.held, self.location
         twin.check, twin.pointer_space = self.check, self.pointer_space
         return twin
@@ -177,7 +179,8 @@ class Block:
 
     @property
     def successors(self) -> list[Block]:
-        return list(dict.fromkeys(self.instrs[-1].blocks))
+        targets = self.instrs[-1].blocks
+        return targets.copy() if len(targets) < 2 else list(dict.fromkeys(targets))
 
     @property
     def phis(self) -> list[Instr]:
@@ -254,7 +257,10 @@ def uniform_bits(value: Value) -> int | None:
     if isinstance(value, Const):
         return value.bits
     if isinstance(value, Aggregate):
-        members = set(value.members)  # usually one, many times over
+        first = value.members[0] if value.members else None
+        if isinstance(first, Const) and value.members.count(first) == len(value.members):
+            return first.bits
+        members = set(value.members)
         found = {member.bits if isinstance(member, Const) else None for member in members}
         if len(found) == 1:
             return found.pop()

@@ -70,6 +70,8 @@ def _partition(keys: Sequence[Hashable]) -> tuple[tuple[int, ...], list[int]]:
 
 
 def _wrapped(offsets: Sequence[int], type_: Type) -> tuple[int, ...]:
+    if max(map(abs, offsets)) < 1 << type_.bits - 1:
+        return tuple(offsets)
     return tuple(to_signed(offset, type_.bits) for offset in offsets)
 
 
@@ -117,14 +119,16 @@ class Patterns:
     # Exact rules
 
     def _fold(self, instr: Instr, args: list[Pattern]) -> Pattern | None:
-        results = []
-        for numbers in zip(*(pattern.numbers or () for pattern in args), strict=True):
+        lanes = list(zip(*(pattern.numbers or () for pattern in args), strict=True))
+        results = {}
+        for numbers in dict.fromkeys(lanes):
             operands: list[Value] = [Const(p.type, n) for p, n in zip(args, numbers, strict=True)]
             result = apply(self.builder, instr, operands)
             if not isinstance(result, Const):
                 return None
-            results.append(result.signed)
-        return Pattern((zero(instr.type),), offsets=tuple(results)).checked(*_checks(args))
+            results[numbers] = result.signed
+        offsets = tuple(map(results.__getitem__, lanes))
+        return Pattern((zero(instr.type),), offsets=offsets).checked(*_checks(args))
 
     def _by_class(self, instr: Instr, args: list[Pattern]) -> Pattern | None:
         """If the operands have few distinct values, compute each result as a scalar."""
