@@ -129,3 +129,15 @@ def test_a_repair_finds_its_place_after_other_letters(front_end):
         /* 🙂🙂🙂 */ 数[0] = b ? 数[1] : float4(0); }"""
     (kernel,) = front_end(source).reflection["kernels"]
     assert (kernel["name"], kernel["parameters"][0]["name"]) == ("größe", "数")
+
+
+def test_a_shader_may_end_with_packing_in_force(front_end):
+    assert not front_end("#pragma pack(1)\n" + KERNEL).warnings
+    assert "unterminated '#pragma pack" in front_end("#pragma pack(push, 1)\n" + KERNEL).warnings
+
+
+@pytest.mark.parametrize("ending", ["constant int n =", "struct", "void f() {"])
+def test_source_that_stops_too_soon_is_blamed_at_its_end(front_end, ending):
+    with pytest.raises(ShaderError) as caught:
+        front_end(f"{KERNEL}\n{ending}")
+    assert caught.value.line in (4, 5)

@@ -175,5 +175,3 @@ template <typename T>
 using make_signed_t = typename make_signed<T>::type;
 
 }  // namespace metal
-
-#include "rare_traits.h"

@@ -16,8 +16,3 @@
 
 #define __METAL_VECTOR_NAMES(T) __METAL_NAMES(T, T, false)
 __METAL_EACH_SCALAR(__METAL_VECTOR_NAMES)
-
-#if __uses_packed_
-#define __METAL_PACKED_NAMES(T) __METAL_NAMES(packed_##T, T, true)
-__METAL_EACH_SCALAR(__METAL_PACKED_NAMES)
-#endif

@@ -5,6 +5,7 @@ csrc/core/compile/compiler_process.cpp is the other end. Stages are imported whe
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import queue
@@ -12,7 +13,7 @@ import signal
 import sys
 import threading
 
-from . import limits, wire
+from . import limits, spares, wire
 from .errors import ShaderError, ToolchainError
 
 TYPE_CHECKING = False
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     Record = dict[str, Any]
 
 _MAGIC = b"anymtl1\n"
-_IDLE_SECONDS = 60
+_TIDYING_SECONDS, _IDLE_SECONDS = 2, 60
 # clang does not handle it. We do, or a shell that has started us would print "Killed".
 _ENDS_TOOLS = signal.SIGALRM
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
@@ -177,6 +178,19 @@ def _read(stream: BinaryIO, requests: queue.SimpleQueue[bytes]) -> None:
         _end()
 
 
+def _next(requests: queue.SimpleQueue[bytes], tools: spares.Spares) -> bytes:
+    """Wait for a request, and get ready for it meanwhile."""
+    while tools.are_missing():
+        with contextlib.suppress(queue.Empty):
+            return requests.get(timeout=spares.PAUSE)
+        tools.replace_one()
+    with contextlib.suppress(queue.Empty):
+        return requests.get(timeout=_TIDYING_SECONDS)
+    tools.reap()
+    gc.collect(1)
+    return requests.get(timeout=_IDLE_SECONDS)
+
+
 def _end() -> NoReturn:
     """End this process and its tools, which are all that its group holds."""
     os.killpg(os.getpid(), _ENDS_TOOLS)
@@ -189,14 +203,13 @@ def main() -> int:
         os.setpgid(0, 0)
     signal.signal(_ENDS_TOOLS, lambda *_: None)
     incoming, replies = _take_over_streams()
-    # The stages make many objects and little garbage, so it is collected rarely.
-    gc.set_threshold(200_000)
-    stages = _Stages()
+    gc.set_threshold(limits.NEW_OBJECTS)  # also between steps, so that garbage waits for a pause
+    stages, spares.current = _Stages(), spares.Spares()
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read, args=(incoming, requests), daemon=True).start()
     try:
         while not stages.is_spent:
-            reply = _answer(stages, wire.decode(requests.get(timeout=_IDLE_SECONDS)))
+            reply = _answer(stages, wire.decode(_next(requests, spares.current)))
             replies.write(_MAGIC + len(reply).to_bytes(8, "little") + reply)
             replies.flush()
     except (queue.Empty, ConnectionError, KeyboardInterrupt):

@@ -5,20 +5,23 @@ from __future__ import annotations
 import functools
 import importlib.machinery
 import os
+import re
 import selectors
 import subprocess
 import time
 from collections.abc import Sequence
 
-from . import limits
+from . import limits, spares
 from .errors import ToolchainError
 from .pipeline import verifies
-from .process_group import tool_options
 
 # Kernel IR is made and optimised for this target, because its default address space contains the
 # others and because LLVM's passes know that its branches may diverge.
 IR_TRIPLE = "nvptx64-nvidia-cuda"
 MOST_OUTPUT = 2 << 30
+# clang writes these statistics last of all. If it says nothing before them, it has succeeded.
+_SIGNAL_END = "-stats-file=/dev/stderr"
+_END = re.compile(rb'\{\n(?:\t".*,\n)*(?:\t".*)?\n\}\n\Z')
 
 
 @functools.cache
@@ -60,21 +63,30 @@ class TooMuchOutputError(ToolchainError):
 
 
 class Tool:
-    """`zig arguments...`, started before its input is ready, since it takes a while to load."""
+    """`zig arguments...`, started before its input is ready, since it takes a while to load.
 
-    def __init__(self, arguments: Sequence[str]) -> None:
-        pipe = subprocess.PIPE
+    If it `recurs`, the same command is likely to come again, and the working folder does not matter
+    to it. The compiler's process then keeps a spare.
+    """
+
+    def __init__(self, arguments: Sequence[str], recurs: bool = False) -> None:
         self._name = arguments[0]
-        self._process = subprocess.Popen(
-            [zig(), *arguments], bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, **tool_options()
-        )
+        self._spares = spares.current if recurs else None
+        if self._spares:
+            signals = [_SIGNAL_END] if self._name == "clang" else []
+            self._process = self._spares.take((zig(), *arguments, *signals))
+        else:
+            self._process = spares.start([zig(), *arguments])
 
     def __enter__(self) -> Tool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._process:
-            self._process.kill()
+        if self._spares:
+            self._spares.retire(self._process)
+        else:
+            with self._process:
+                self._process.kill()
 
     def output(self, stdin: bytes = b"") -> bytes:
         """Give it input that must be valid, and return what it prints."""
@@ -98,7 +110,14 @@ class Tool:
             pipes.register(process.stdout, selectors.EVENT_READ, printed)
             pipes.register(process.stderr, selectors.EVENT_READ, complaints)
             while pipes.get_map():
-                for pipe, _ in pipes.select(limits.INTERVAL):
+                # A quick run is not waited for: clang takes as long to exit as to read a kernel.
+                is_done = self._spares and looked == began and _END.fullmatch(complaints)
+                ready = pipes.select(0 if is_done else self._patience())
+                if is_done and not ready:
+                    return subprocess.CompletedProcess([], 0, bytes(printed), b"")
+                if self._spares and not ready:
+                    self._spares.replace_one()
+                for pipe, _ in ready:
                     if pipe.data is None:
                         if not (rest := _send(pipe.fd, rest)):
                             pipes.unregister(process.stdin)
@@ -112,7 +131,13 @@ class Tool:
                 if time.monotonic() - looked >= limits.INTERVAL:
                     limits.check_tool(process.pid, began)
                     looked = time.monotonic()
-        return subprocess.CompletedProcess([], process.wait(), bytes(printed), bytes(complaints))
+        if process.wait() < 0 and self._spares:
+            self._spares.clear()  # what killed it may have harmed them too
+        said = _END.sub(b"", complaints)
+        return subprocess.CompletedProcess([], process.returncode, bytes(printed), said)
+
+    def _patience(self) -> float:
+        return spares.PAUSE if self._spares and self._spares.are_missing() else limits.INTERVAL
 
 
 def _send(pipe: int, data: memoryview) -> memoryview:

@@ -40,11 +40,11 @@ def native_compiler(target: Target, system: str) -> Iterator[Callable[[str, bool
             return toolchain.output(_clang("-emit-obj", target, system, hurry), ir.encode())
         return clang.output(ir.encode())
 
-    with toolchain.Tool(_clang("-emit-obj", target, system)) as clang:
+    with toolchain.Tool(_clang("-emit-obj", target, system), recurs=True) as clang:
         if system == "macos":
             yield lambda ir, hurry: _link_for_macos(compile_(ir, hurry), target)
         else:
-            with toolchain.Tool(_LLD.split()) as lld:
+            with toolchain.Tool(_LLD.split(), recurs=True) as lld:
                 yield lambda ir, hurry: lld.output(compile_(ir, hurry))
 
 

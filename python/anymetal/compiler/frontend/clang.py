@@ -55,7 +55,8 @@ def predefined(options: Options) -> list[str]:
 
 
 def _run(arguments: list[str], text: str, most: int) -> tuple[str, str, bool]:
-    result = toolchain.run([*_COMMON, *arguments, "-o", "-", "-"], encode(text), most)
+    with toolchain.Tool([*_COMMON, "-o", "-", *arguments], recurs=True) as tool:
+        result = tool.finish(encode(text), most)
     messages = decode(result.stderr)
     if result.returncode not in (0, 1):
         messages += (
@@ -74,16 +75,27 @@ def expand(text: str, search_path: list[str], options: Options) -> tuple[str, st
     # Quoted includes of standard input are looked up in the working directory first.
     arguments += ["-working-directory", search_path[0]]
     arguments += ["-include", os.path.join(stdlib_dir(), "macros.h")]
-    arguments += [f"-I{folder}" for folder in search_path]
+    # clang drops missing folders as it starts, so a spare will not do once another has been made.
+    arguments += [f"-I{folder}" for folder in search_path if os.path.isdir(folder)]
     arguments += [f"-D{name}={value}" for name, value in options["defines"].items()]
-    return _run(arguments, text, limits.SOURCE_BYTES)
+    return _run([*arguments, "-"], text, limits.SOURCE_BYTES)
 
 
 def emit_ir(text: str, options: Options, flags: list[str]) -> tuple[str, str, bool]:
-    """Compile rewritten text. Returns as `expand` does."""
+    """Compile rewritten text. Returns as `expand` does. Messages call the text `<stdin>`."""
     maths = _FAST_MATH if options["fast_math"] else ["-ffp-contract=on"]
     arguments = [*_COMPILE, *maths, *predefined(options), f"-I{stdlib_dir()}", *flags]
-    return _run(arguments, text, toolchain.MOST_OUTPUT)
+    main = os.path.join(stdlib_dir(), "main.h")
+    ir, messages, failed = _run([*arguments, main], text, toolchain.MOST_OUTPUT)
+    if messages:
+        # Of text that stops too soon, clang complains at the end of the file that includes it.
+        before, _, last = text.removesuffix("\n").rpartition("\n")
+        line, column = before.count("\n") + 2, len(encode(last)) + 1
+        messages = re.sub(
+            rf"(?m)^{re.escape(main)}:\d+:\d+:", f"<stdin>:{line}:{column}:", messages
+        )
+        messages = messages.replace("/dev/stdin:", "<stdin>:")
+    return ir, messages, failed
 
 
 def linked(first: str, second: str) -> tuple[str, str]:

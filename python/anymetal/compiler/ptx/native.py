@@ -41,7 +41,7 @@ def target_for(capability: int) -> int:
 
 def compiler(capability: int) -> toolchain.Tool:
     arguments = [*_CLANG.split(), "-target-cpu", f"sm_{capability}"]
-    return toolchain.Tool(toolchain.llvm(arguments, _LLVM_OPTIONS))
+    return toolchain.Tool(toolchain.llvm(arguments, _LLVM_OPTIONS), recurs=True)
 
 
 def mend(ptx: str) -> str:

@@ -78,7 +78,8 @@ def optimise(module: Module, unrolling: Unrolling = USUAL) -> Module:
     for variable in module.globals.values():
         if variable.space == THREADGROUP:  # other threads use it, unseen
             variable.initialiser, variable.constant = "", False
-    result = Reader(toolchain.output(command, print_module(module).encode()).decode()).module()
+    with toolchain.Tool(command, recurs=True) as llvm:
+        result = Reader(llvm.output(print_module(module).encode()).decode()).module()
     for name, function in result.functions.items():
         function.exported = name in module.functions and module.functions[name].exported
     return result

@@ -51,6 +51,8 @@ def judged(warning: str, version: int) -> tuple[str, str] | None:
         return bfloat.judged(warning)
     if "literal<" in warning:  # a string, which we made a variable
         return None
+    if warning.endswith("is modified in the included file"):  # to clang, the shader is one
+        return None
     newer = _NEWER.match(warning)
     if newer is None:
         return "warning", warning
