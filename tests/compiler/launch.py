@@ -26,6 +26,14 @@ def specialised(source, name):
     return specialise.specialise(library.ir, library.reflection, name, {}, "cpu")
 
 
+def streaming_plans(source, name, target="x86-64-v4"):
+    """Those of the kernel's loops that get a quick version, in order."""
+    done = cpu._run_passes(
+        specialised(source, name).ir, cpu.TARGETS[target], ROWS, cpu.Policy.CHECK
+    )
+    return list(done.streaming.values())
+
+
 def dispatch_record(buffers, threads, group, threadgroup_offsets=(), constants=0):
     """Every buffer and threadgroup parameter is said to be huge, so each bounds check passes."""
     return abi.DISPATCH.pack(
@@ -100,7 +108,7 @@ class ArmKernel:
                 libraries[layout].write_bytes(image)
             command += [libraries[layout], str(place(run))]
         file = self.folder / "memory"
-        file.write_bytes(memory)
+        file.write_bytes(memory + bytes(8192))  # lanes that are off may read on in a huge buffer
         emulator = ["qemu-aarch64", "-L", ARM_LIBC, self.runner]
         subprocess.run([*emulator, file, *command], check=True, timeout=120)
         result = file.read_bytes()

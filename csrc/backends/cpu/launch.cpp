@@ -99,11 +99,13 @@ uint32_t Launch::bind(uint32_t staticThreadgroupBytes) {
 }
 
 // Precompiled code has its checks even if they are turned off, so it gets limits that nothing
-// meets.
+// meets. Their low bits stay, since lanes that are off may read what those say is there.
 void Launch::liftLimits() {
-  std::fill_n(dispatch_.lengths, abi::kBindings, core::kUncheckedBytes);
-  std::fill_n(dispatch_.before, abi::kBindings, core::kUncheckedBytes);
-  std::fill_n(dispatch_.threadgroupLengths, abi::kBindings, UINT32_MAX);
+  for (size_t index = 0; index < abi::kBindings; ++index) {
+    dispatch_.lengths[index] |= core::kUncheckedBytes;
+    dispatch_.before[index] |= core::kUncheckedBytes;
+    dispatch_.threadgroupLengths[index] |= 1U << 31;
+  }
 }
 
 GroupRange Launch::allGroups() const {

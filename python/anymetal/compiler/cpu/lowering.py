@@ -33,6 +33,9 @@ from .prepare.pairs import split_pairs
 from .prepare.strided_loops import StridedLoops
 from .prepare.sums_in_rows import keep_sums_in_rows
 from .prepare.yields import add_yields
+from .streaming.loop import StreamingLoop
+from .streaming.plan import Plan, Surroundings, plan_loop
+from .streaming.scratch import Scratch
 from .targets import Target
 from .vectorise.functions import PureFunctions
 from .vectorise.instructions import InstructionVectoriser
@@ -60,6 +63,7 @@ class Lowering(State):
         self.observes_group = entry.observes_group(module)
         self.private_bytes = 0  # of a SIMD group's frame
         self.serial_headers: set[Block] = set()  # of the loops that run lane by lane
+        self.streaming: dict[cfg.Loop, Plan] = {}
         self.scratch_bytes = 0
         self.waits = False  # for other threadgroups
 
@@ -116,6 +120,21 @@ def _unroll_strided_loops(state: Lowering) -> None:
         state.analyse_loops()
 
 
+def _plan_streaming_loops(state: Lowering) -> None:
+    around = Surroundings(
+        state.graph,
+        state.divergence.varying,
+        state.target,
+        state.regions,
+        state.kinds.roots,
+        state.module.globals,
+        state.driver.group[0],
+    )
+    for loop in state.graph.loops:
+        if loop.header not in state.serial_headers and (plan := plan_loop(loop, around)):
+            state.streaming[loop] = plan
+
+
 def _vectorise(state: Lowering) -> None:
     """Write the vector program into the driver's loops, and let it stop at barriers."""
     driver, module = state.driver, state.module
@@ -129,12 +148,18 @@ def _vectorise(state: Lowering) -> None:
     pure = {name: f for name, f in module.functions.items() if f is not state.kernel}
     callees = PureFunctions(pure, state.target)
     instructions = InstructionVectoriser(state.kernel, state.graph, lanes, checks, callees)
-    lineariser = Lineariser(state.graph, state.divergence, instructions, serial, checks)
+    scratch = Scratch(driver)
+    streaming = {
+        loop: StreamingLoop(lanes, checks, scratch, loop, plan)
+        for loop, plan in state.streaming.items()
+    }
+    lineariser = Lineariser(state.graph, state.divergence, instructions, serial, streaming, checks)
     lineariser.run(driver.begin_body())
     driver.end_body()
     state.waits = checks.exchange.has_spins
     module.globals |= checks.exchange.finish()
-    state.scratch_bytes = driver.finish(suspend_at_barriers(driver, state.private_bytes))
+    frame_bytes = driver.finish(suspend_at_barriers(driver, state.private_bytes))
+    state.scratch_bytes = scratch.place_after(frame_bytes)
     edit.remove_dead_code(driver.function)
     module.functions = {driver.function.name: driver.function, **lanes.helpers, **callees.made}
 
@@ -164,5 +189,6 @@ PASSES: list[Pass[Lowering]] = [
     state_pass(_guard_varying_regions),
     state_pass(_split_inductions),
     state_pass(_unroll_strided_loops),
+    state_pass(_plan_streaming_loops),
     state_pass(_vectorise),
 ]

@@ -118,11 +118,11 @@ def _cut(group: list[_Member], order: dict[Instr, int], varying: set[Value]) -> 
         Bundle(
             [(address.offset - run[0][0].offset, instr) for address, instr in run],
             sorted((instr for _, instr in run), key=order.__getitem__),
-            _is_exact(run),
+            is_exact(run),
             period,
         )
         for run in runs
-        if len(run) > 1 and (_is_exact(run) or _one_index_counts(run))
+        if len(run) > 1 and (is_exact(run) or one_index_counts(run))
     ]
 
 
@@ -132,11 +132,11 @@ def _period(address: AddressSum, access: Instr, varying: set[Value]) -> int:
     return max(access.number, math.gcd(*(f for term, f in address.factors if term in varying)))
 
 
-def _is_exact(run: list[_Member]) -> bool:
+def is_exact(run: list[_Member]) -> bool:
     return len({tuple(index.unsafe for index in address.indices) for address, _ in run}) == 1
 
 
-def _one_index_counts(run: list[_Member]) -> bool:
+def one_index_counts(run: list[_Member]) -> bool:
     """If so, all members are side by side when the first and the last are the right way apart."""
     rows = [(a.wide.constant, *(index.sum.constant for index in a.indices)) for a, _ in run]
     return sum(len(set(column)) > 1 for column in zip(*rows, strict=True)) == 1

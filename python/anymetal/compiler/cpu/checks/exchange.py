@@ -151,7 +151,7 @@ def _describe(action: Action, accesses: Neighbours, region: Region, **more: int)
         for member, offset in accesses.offsets.items()
         if member.check
     ]
-    kind, place, size, whole_words, _ = region
+    kind, place, size, whole_words, *_ = region
     access = abi.ACCESS.pack(
         action=action,
         region=abi.REGION.pack(kind=kind, place=place, bytes=size, wholeWords=whole_words),

@@ -10,7 +10,7 @@ from ...ir import edit, effects, entry
 from ...ir.builder import Builder
 from ...ir.threadgroup import threadgroup_layout
 from ...ir.types import I32, I64, VOID
-from ...ir.values import Const, Function, Instr, Module, Value, uniform_bits, zero
+from ...ir.values import Argument, Const, Function, Instr, Module, Value, uniform_bits, zero
 from .. import abi
 from ..abi import LANES
 from ..frame.driver import Driver
@@ -18,6 +18,8 @@ from ..lanes import Indices
 
 _WORD = I32.size
 _EXTENSIONS = {"ule": "zext", "sle": "sext"}
+# To turn off the checks of precompiled code, the host sets a bit above these in each length.
+_BUFFER_BITS, _THREADGROUP_BITS = (1 << 60) - 1, (1 << 31) - 1
 _MODEST = 1 << 30  # times any 32-bit index, it cannot overflow
 BUFFER, THREADGROUP_PARAMETER, THREADGROUP_VARIABLE, CHOSEN = (
     abi.enumerator("RegionKind", name)
@@ -33,6 +35,7 @@ class Region(NamedTuple):
     size: int  # of a variable
     whole_words: bool
     chosen: tuple[Value, ...] = ()  # the fields of an abi::Chosen
+    is_actual: bool = False  # its limits hold also where the host has turned the checks off
 
 
 class _Step(NamedTuple):
@@ -64,12 +67,25 @@ class Regions:
         origin = access.check.origin
         if isinstance(origin, int):
             return Region(CHOSEN, 0, 0, effects.is_atomic(access), self._chosen[origin])
+        return self._around(origin, effects.is_atomic(access))
+
+    def readable(self, origin: Argument | str) -> Region:
+        """What can be read with no fault, though the kernel does not ask for it."""
+        return self._around(origin, False)._replace(is_actual=True)
+
+    def _around(self, origin: Argument | str, whole_words: bool) -> Region:
         if isinstance(origin, str):
             return Region(THREADGROUP_VARIABLE, *self._variables[origin], False)
         role, number, *_ = entry.slot(origin)
         if role == "threadgroup":
             return Region(THREADGROUP_PARAMETER, number, 0, False)
-        return Region(BUFFER, number, 0, effects.is_atomic(access))
+        return Region(BUFFER, number, 0, whole_words)
+
+    def bytes_left(self, builder: Builder, region: Region, address: Value) -> Value:
+        """How many there are from this address on: none if it is outside."""
+        start, length = self._limits(builder, region, 1)
+        offset = builder.binary("sub", builder.to_bits(address), start)
+        return builder.intrinsic("usub.sat", length, offset)
 
     def holds(
         self,
@@ -175,8 +191,14 @@ class Regions:
         if region.kind == THREADGROUP_VARIABLE:
             return driver.threadgroup_variable(place), none, Const(I64, region.size)
         if region.kind == THREADGROUP_PARAMETER:
-            return driver.threadgroup_pointer(place), none, driver.threadgroup_length(place)
-        before, after = (driver.dispatch_field(name, place) for name in ("before", "lengths"))
+            bits = _THREADGROUP_BITS if region.is_actual else -1
+            length = driver.once.binary("and", driver.threadgroup_length(place), bits)
+            return driver.threadgroup_pointer(place), none, length
+        bits = _BUFFER_BITS if region.is_actual else -1
+        before, after = (
+            driver.once.binary("and", driver.dispatch_field(name, place), bits)
+            for name in ("before", "lengths")
+        )
         return driver.buffer(place), before, after
 
 

@@ -40,7 +40,7 @@ def gather_near(
             low, high = [
                 _load(builder, start, half * width, builder.shuffle(lasts, own)) for half in (0, 1)
             ]
-            parts.append(_permute(builder, low, high, builder.shuffle(places, own)))
+            parts.append(permute(builder, low, high, builder.shuffle(places, own)))
         return [builder.concatenate(parts)]
 
     return lanes.either(are_near, permuted, otherwise)
@@ -54,7 +54,11 @@ def _load(builder: Builder, start: Value, first: int, last: Value) -> Value:
     return builder.call(name, type_, builder.gep(start, first, I32.size), wanted, zero(type_))
 
 
-def _permute(builder: Builder, low: Value, high: Value, places: Value) -> Value:
+def permute(builder: Builder, low: Value, high: Value | None, places: Value) -> Value:
+    """The words at these places of one register, or of two in a row."""
+    if not high:
+        name = "avx512.permvar.si.512" if places.type.count == 16 else "avx2.permd"
+        return builder.call(f"llvm.x86.{name}", low.type, low, places)
     if places.type.count == 16:
         return builder.call("llvm.x86.avx512.vpermi2var.d.512", low.type, low, places, high)
     low, high = (

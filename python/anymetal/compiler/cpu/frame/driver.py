@@ -33,7 +33,7 @@ class Driver:
         self.dispatch = Argument(PTR, "dispatch", "noalias readonly")
         run = Argument(PTR, "run", "noalias readonly")
         self.threadgroup_memory = Argument(PTR, "threadgroup", aligned)
-        scratch = Argument(PTR, "scratch", aligned)
+        self.scratch = scratch = Argument(PTR, "scratch", aligned)
         self.exchange = Argument(PTR, "exchange", aligned)
         arguments = [self.dispatch, run, self.threadgroup_memory, scratch, self.exchange]
         self.function = Function(abi.ENTRY_NAME, VOID, arguments)

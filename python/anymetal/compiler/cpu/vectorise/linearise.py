@@ -23,6 +23,7 @@ from ...passes.divergence import Divergence
 from ...passes.loops import dominated_in_bodies
 from ..checks.bounds import Bounds
 from ..lanes import EMPTY, FULL, wide
+from ..streaming.loop import StreamingLoop
 from .instructions import InstructionVectoriser
 from .serial import SerialLoop
 
@@ -44,12 +45,14 @@ class Lineariser:
         divergence: Divergence,
         instructions: InstructionVectoriser,
         serial: set[Loop],
+        streaming: dict[Loop, StreamingLoop],
         bounds: Bounds,
     ) -> None:
         self.graph = graph
         self.divergence = divergence
         self.lanes = instructions.lanes
         self.serial = serial
+        self.streaming = streaming
         self.bounds = bounds
         self.builder = self.lanes.builder
         self.instructions = instructions
@@ -204,6 +207,8 @@ class Lineariser:
         self.notes |= {phi: lanes.values[phi] for phi in header.phis}
         if loop in self.serial:
             self._one_lane_at_a_time(loop, mask)
+        elif loop in self.streaming:
+            self._stream(loop, mask)
         elif self._lanes_mostly_agree(loop):
             self.notes[header, "flag"], self.notes[header, "mask"] = TRUE, mask
             self._guard(lanes.all(mask), lambda: self._iterate(loop, FULL, together=True))
@@ -254,6 +259,26 @@ class Lineariser:
             phi.add_incoming(notes.setdefault(key, zero(phi.type)), builder.block)
         builder.branch(again, top, after)
         builder.start(after)
+
+    def _stream(self, loop: Loop, mask: Value) -> None:
+        """The quick version of a loop, and then a version for what that cannot do."""
+        quick, notes = self.streaming[loop], self.notes
+        values, more, rest = quick.run(mask, self.instructions.emit)
+        notes.update(values.items())
+        rest = rest if loop in self.divergence.loops else mask
+
+        def by_lane() -> None:
+            """Scalar code takes LLVM less time."""
+            self.lanes.values |= {phi: values[phi] for phi in loop.header.phis}
+            serial = SerialLoop(self.lanes, self.bounds, loop, [loop.header], sweeps=False)
+            results, _ = serial.run(rest, [self._leaves_by(loop, loop.header)], False)
+            for leave, value in results.items():
+                is_vector = leave in self.lanes.varying
+                notes[leave] = (
+                    self.builder.select(rest, value, values[leave]) if is_vector else value
+                )
+
+        self._guard(more, by_lane if quick.hardly_fails else lambda: self._iterate(loop, rest))
 
     def _one_lane_at_a_time(self, loop: Loop, mask: Value) -> None:
         serial = SerialLoop(self.lanes, self.bounds, loop, self.graph.blocks_of(loop))

@@ -19,8 +19,11 @@ from ..operations import apply
 
 
 class SerialLoop:
-    def __init__(self, lanes: Lanes, bounds: Bounds, loop: Loop, blocks: list[Block]) -> None:
-        """`blocks` are those of the loop, in order."""
+    def __init__(
+        self, lanes: Lanes, bounds: Bounds, loop: Loop, blocks: list[Block], sweeps: bool = True
+    ) -> None:
+        """`blocks` are those of the loop, in order. `sweeps` allows a copy with fewer checks."""
+        self.sweeps = sweeps
         self.lanes = lanes
         self.bounds = bounds
         self.builder = lanes.builder
@@ -70,7 +73,8 @@ class SerialLoop:
             return []
 
         with lanes.scope():
-            sweeping, safe = Sweeps(lanes, self.bounds, self.loop, instrs).test() or (set(), FULL)
+            tested = self.sweeps and Sweeps(lanes, self.bounds, self.loop, instrs).test()
+            sweeping, safe = tested or (set(), FULL)
             any_doubt = (
                 lanes.any(builder.binary("and", mask, builder.invert(safe))) if sweeping else FALSE
             )

@@ -1,0 +1,212 @@
+"""Chooses the loops that get a quick version, and works out all that does not need the new code.
+
+Such a loop is one block that writes nothing, so its lanes cannot observe each other. It pays if
+lanes read several values each, or share some: the usual code moves those for 32 lanes at once, in
+more registers than there are, and for a partial mask lane by lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from ...ir import effects, entry
+from ...ir.builder import Builder
+from ...ir.cfg import Graph, Loop
+from ...ir.origins import Origin
+from ...ir.types import CONSTANT, DEVICE, VOID
+from ...ir.values import DIVISIONS, Argument, Block, Const, Function, Global, Instr, Value
+from .. import abi
+from ..access_kinds import hardly_fails
+from ..addresses.patterns import Patterns
+from ..addresses.spaces import OWNED
+from ..checks.regions import Region, Regions
+from ..lanes import Lanes, address_of
+from ..targets import Target
+from .areas import Area, find_areas
+from .slopes import Lookahead, depends_on
+
+_LEAST_WORK = 16  # instructions, for which a second version pays
+_MOST_KEPT = 48  # values of a lane
+
+
+class Place(NamedTuple):
+    start: Value
+    region: Region | None  # None if all of the area can always be read
+    ahead: Value | None  # how far to prefetch
+    recurs: bool  # the next threadgroup reads the same
+
+
+class Kept(NamedTuple):
+    """What follows from one area alone, and so is the same in the next threadgroup."""
+
+    area: Area
+    work: list[Instr]
+    results: list[Instr]
+
+
+class Plan(NamedTuple):
+    drafts: set[Value]  # scalar code for `checks` and `places`, which is in no block yet
+    checks: list[Value]
+    places: dict[Area, Place]
+    control: list[Instr]  # for all lanes at once: what is uniform, and the loop's condition
+    work: list[Instr]  # for each part
+    inputs: list[Value]  # what `work` needs of the lanes' values from before the iteration
+    results: dict[Instr, Value]  # the new value of each phi and leave that varies
+    kept: Kept | None
+    hardly_fails: bool  # only at an array's end, or where an index wraps
+
+
+class Surroundings(NamedTuple):
+    graph: Graph
+    varying: set[Value]
+    target: Target
+    regions: Regions
+    roots: Mapping[Value, Origin]
+    variables: Mapping[str, Global]
+    group: Value  # the threadgroup's position along x
+
+
+def plan_loop(loop: Loop, around: Surroundings) -> Plan | None:
+    block, varying = loop.header, around.varying
+    if len(loop.blocks) > 1 or len(loop.exits) != 1 or block.terminator.op != "br":
+        return None
+    body = [instr for instr in block.instrs[:-1] if instr.op not in ("phi", "leave")]
+    if len(body) < _LEAST_WORK or not all(_only_reads(instr) for instr in body):
+        return None
+    loads = [instr for instr in body if instr.op == "load" and instr in varying]
+    drafts = Builder(Function("", VOID, []))
+    patterns = Patterns(Lanes(drafts, around.target, varying))
+    areas, checks = find_areas(loads, patterns) or ([], [])
+    if all(map(_is_plain, areas)):
+        return None
+    results = {
+        instr: instr.incoming(block) if instr.op == "phi" else instr.args[0]
+        for instr in (*block.phis, *own_leaves(block))
+        if instr in varying
+    }
+    operands = {instr: instr.args for instr in body if instr in varying}
+    operands |= {m.load: [index for index, _ in m.indices] for a in areas for m in a.members}
+    work, inputs = _slice(results.values(), operands, varying)
+    condition, needed = _slice(block.terminator.args, operands, varying)
+    if any(value in results for value in needed) or any(i.op == "load" for i in condition):
+        return None
+    if len(work) < _LEAST_WORK or not all(
+        map(_suits_parts, [*work, *inputs, *results, *condition])
+    ):
+        return None
+    lookahead = Lookahead(drafts, loop, around.group)
+    found = {area: _place(area, drafts, lookahead, around) for area in areas}
+    places = {area: place for area, place in found.items() if place}
+    if len(places) < len(areas):
+        return None
+    kept = None
+    if not all(place.recurs for place in places.values()) and _comes_first(loop, around.graph):
+        kept = _choose_kept(places, work, operands, results.values())
+    control = [instr for instr in body if instr not in varying or instr in condition]
+    is_sure = all(map(hardly_fails, checks)) and not any(
+        area.is_table and place.region for area, place in places.items()
+    )
+    drafted = set[Value](drafts.block.instrs)
+    return Plan(drafted, checks, places, control, work, inputs, results, kept, is_sure)
+
+
+def own_leaves(block: Block) -> list[Instr]:
+    return [instr for instr in block.instrs if instr.op == "leave" and instr.blocks[0] is block]
+
+
+def _only_reads(instr: Instr) -> bool:
+    if instr.op == "load":
+        return not effects.writes(instr) and instr.type.bits == 8 * instr.type.size
+    return effects.is_pure(instr) and not instr.calls(effects.LANE)
+
+
+def _is_plain(area: Area) -> bool:
+    """Whether each load is one vector as it lies in memory."""
+    return all(
+        member.lanes == tuple(range(0, abi.LANES * member.load.type.size, member.load.type.size))
+        for member in area.members
+    )
+
+
+def _suits_parts(value: Value) -> bool:
+    if isinstance(value, Instr) and value.op in DIVISIONS and not isinstance(value.args[1], Const):
+        return False
+    return value.type.kind != "pointer" and value.type.bits in (1, 8, 16, 32, 64)
+
+
+def _slice(
+    ends: Iterable[Value], operands: Mapping[Instr, list[Value]], varying: set[Value]
+) -> tuple[list[Instr], list[Value]]:
+    """The instructions that lead to these values, in order, and the other vectors that do."""
+    work = list(dict.fromkeys(ends))
+    seen = set(work)
+    for value in work:  # it grows meanwhile
+        for arg in operands.get(value, ()) if isinstance(value, Instr) else ():
+            if arg not in seen:
+                seen.add(arg)
+                work.append(arg)
+    inputs = [value for value in work if value in varying and value not in operands]
+    return [instr for instr in operands if instr in seen], inputs
+
+
+def _place(area: Area, drafts: Builder, lookahead: Lookahead, around: Surroundings) -> Place | None:
+    """Lanes that are off read too, so the area needs limits even if its loads have no checks."""
+    start, first = drafts.gep(area.base, area.low), area.members[0].load
+    checks = {m.load.check.origin for m in area.members if m.load.check}
+    root, steps = address_of(start)
+    origin, region = around.roots.get(root), None
+    if len(checks) == 1 and not isinstance(checked := checks.pop(), int):
+        region = around.regions.readable(checked)
+    elif any(member.load.check for member in area.members):
+        return None
+    elif isinstance(origin, Argument) and entry.slot(origin).role in entry.BUFFER_ROLES:
+        region = around.regions.readable(origin)
+    elif isinstance(origin, str) and origin in around.variables:
+        offsets = [index.signed * scale for index, scale in steps if isinstance(index, Const)]
+        room = around.variables[origin].held.size - area.size
+        if len(offsets) < len(steps) or not 0 <= sum(offsets) <= room:
+            return None
+    elif first.space not in OWNED or area.size > abi.PADDING:
+        return None
+    streams = first.space in (DEVICE, CONSTANT) and not area.is_table
+    recurs = streams and not depends_on(start, [around.group])
+    is_dense = streams and 4 * area.used_bytes >= area.size
+    return Place(start, region, lookahead.distance(start) if is_dense else None, recurs)
+
+
+def _comes_first(loop: Loop, graph: Graph) -> bool:
+    """Whether no thread writes to a buffer, or hears from another threadgroup, before the loop.
+
+    All threadgroups might then have run it before any wrote, and so may read the same.
+    """
+    work, seen = [loop.header], {loop.header}
+    for block in work:  # it grows meanwhile
+        for instr in block.instrs:
+            is_own = instr.space in OWNED or instr.calls((effects.BARRIER, effects.SIMD_BARRIER))
+            if effects.writes(instr) and not is_own:
+                return False
+        work += (new := [source for source in graph.predecessors[block] if source not in seen])
+        seen.update(new)
+    return True
+
+
+def _choose_kept(
+    places: dict[Area, Place],
+    work: list[Instr],
+    operands: Mapping[Instr, list[Value]],
+    ends: Iterable[Value],
+) -> Kept | None:
+    areas = [area for area, place in places.items() if place.recurs and not _is_plain(area)]
+    if not areas:
+        return None
+    area = max(areas, key=lambda area: area.used_bytes)
+    own: set[Value] = {member.load for member in area.members}
+    for instr in work:
+        if instr.op != "load" and all(arg in own or isinstance(arg, Const) for arg in instr.args):
+            own.add(instr)
+    used = {*ends, *(arg for instr in work if instr not in own for arg in operands[instr])}
+    results = [instr for instr in work if instr in own and instr in used]
+    if not 0 < len(results) <= _MOST_KEPT:
+        return None
+    return Kept(area, [instr for instr in work if instr in own], results)

@@ -1,0 +1,169 @@
+"""The quick version of loops that only read gives what the threads would, and keeps the checks."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import anymetal
+
+from .launch import ArmKernel, build_arm_runner, streaming_plans
+from .random_loops import Program
+from .test_memory import at_page_end
+from .test_targets import NEEDED_FLAG, on_x86_linux
+
+
+def check_random_loops(seed, device="cpu", **options):
+    program = Program(seed)
+    kernel = anymetal.compile_shader(program.source, device=device, **options).k
+    for n, skipped in [(1, 32), (18, 32), (64, 32), (37, 0), (70, 21)]:
+        program.check(kernel, n, skipped)
+
+
+@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 100), marks=pytest.mark.slow)])
+def test_random_loops_are_right(device, seeds):
+    for seed in seeds:
+        check_random_loops(seed, device)
+
+
+def test_without_checks_lanes_that_are_off_still_stay_inside_the_arrays():
+    check_random_loops(100, bounds_check=False)
+
+
+def test_the_random_loops_get_the_quick_version():
+    plans = streaming_plans(Program(0).source, "k")
+    assert len(plans) == 4
+    assert plans[0].kept
+
+
+@on_x86_linux
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-v3"])
+@pytest.mark.parametrize("count", [2, pytest.param(50, marks=pytest.mark.slow)])
+def test_random_loops_are_right_on_lower_x86_levels(target, count, monkeypatch):
+    if NEEDED_FLAG[target] not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip(f"this processor lacks {target}")
+    monkeypatch.setenv("ANYMETAL_CPU_TARGET", target)
+    script = f"import {__name__} as t\nfor seed in range({count}): t.check_random_loops(200 + seed)"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+@on_x86_linux
+def test_random_loops_are_right_on_neon(tmp_path):
+    runner = build_arm_runner(tmp_path)
+    for seed in range(300, 303):
+        program = Program(seed)
+        program.check(ArmKernel(program.source, "k", runner, tmp_path), 37, 5)
+
+
+def matvec(before="", inside="", column="k"):
+    """Each SIMD group multiplies a row of `n` blocks. A lane takes eight numbers at a time."""
+    return f"""#include <metal_stdlib>
+    using namespace metal;
+    struct Block {{ short scale; char numbers[16]; }};
+    kernel void k(device int* out, const device Block* w, device int* x, constant int& n,
+                  uint row [[threadgroup_position_in_grid]],
+                  uint lane [[thread_index_in_simdgroup]]) {{
+      {before}
+      int sum = 0;
+      for (int k = lane / 2; k < n; k += 16) {{
+        const device Block& block = w[row * n + k];
+        int dot = 0;
+        const device int* own = x + {column} * 16 + lane % 2 * 8;
+        for (int j = 0; j < 8; j++) dot += block.numbers[lane % 2 * 8 + j] * own[j];
+        sum += dot * block.scale;
+        {inside}
+      }}
+      out[row] = simd_sum(sum);
+    }}"""
+
+
+def operands(rows, n):
+    rng = np.random.default_rng(n)
+    w = np.zeros((rows, n), [("scale", "i2"), ("numbers", "i1", 16)])
+    w["scale"], w["numbers"] = rng.integers(-9, 9, w.shape), rng.integers(-99, 99, (rows, n, 16))
+    values = (w["numbers"].astype(int) * w["scale"][..., None]).reshape(rows, -1)
+    return w.view(np.uint8), rng.integers(-99, 99, 16 * n).astype(np.int32), values
+
+
+def multiply(kernel, w, x, n):
+    out = np.zeros(len(w), np.int32)
+    kernel(out, w, x, n, groups=len(w), group_size=32)
+    return out
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return anymetal.compile_shader(matvec(), device="cpu").k
+
+
+@pytest.mark.parametrize("n", [3, 18, 48, 5000])
+def test_a_vector_of_any_length_may_change_between_dispatches(plain, n):
+    w, x, values = operands(50, n)
+    w, x = at_page_end(w), at_page_end(x)
+    for _ in range(2):
+        np.testing.assert_array_equal(multiply(plain, w, x, n), values @ x)
+        x += 1
+
+
+@pytest.mark.parametrize("n", [18, 32])
+def test_a_read_beyond_the_vector_or_the_matrix_is_an_error(plain, n):
+    w, x, _ = operands(50, n)
+    with pytest.raises(anymetal.KernelError, match=f"'x'.* index {len(x) - 1},"):
+        multiply(plain, w, at_page_end(x[:-1]), n)
+    with pytest.raises(anymetal.KernelError, match="'w'"):
+        plain(np.zeros(51, np.int32), at_page_end(w), x, n, groups=51, group_size=32)
+
+
+def test_precompiled_code_without_checks_reads_nothing_beyond_the_arrays(tmp_path):
+    source, built = tmp_path / "matvec.metal", tmp_path / "matvec.metallib"
+    source.write_text(matvec())
+    command = ["compile", source, "-o", built, "--target", "cpu"]
+    subprocess.run([sys.executable, "-m", "anymetal", *command], check=True)
+    kernel = anymetal.load_metallib(built, device="cpu", bounds_check=False).k
+    w, x, values = operands(50, 18)
+    np.testing.assert_array_equal(multiply(kernel, at_page_end(w), at_page_end(x), 18), values @ x)
+
+
+def test_rows_of_different_lengths_share_a_vector(device):
+    w, x, values = operands(40, 40)
+    source = matvec().replace("k < n;", "k < int(row);")
+    assert streaming_plans(source, "k")[0].kept
+    kernel = anymetal.compile_shader(source, device=device).k
+    expected = [values[row, : 16 * row] @ x[: 16 * row] for row in range(40)]
+    np.testing.assert_array_equal(multiply(kernel, w, x, 40), expected)
+    if device == "cpu":
+        with pytest.raises(anymetal.KernelError, match="'x'"):
+            multiply(kernel, w, x[: 16 * 38], 40)
+
+
+def test_an_index_may_wrap_in_the_middle_of_the_loop(device):
+    w, x, values = operands(9, 300)
+    source = matvec(column="uchar(k + 7)")
+    assert streaming_plans(source, "k")
+    out = multiply(anymetal.compile_shader(source, device=device).k, w, x, 300)
+    np.testing.assert_array_equal(
+        out, values @ x.reshape(-1, 16)[(np.arange(300) + 7) % 256].ravel()
+    )
+
+
+def test_a_vector_that_is_written_first_is_read_anew(device):
+    again = """for (int pass = 0; pass < n / 6; pass++) {
+        x[lane] += 1;
+        threadgroup_barrier(mem_flags::mem_device);"""
+    source = matvec(before=again).replace(
+        "out[row] = simd_sum(sum);", "out[pass] = simd_sum(sum); }"
+    )
+    assert [plan.kept for plan in streaming_plans(source, "k")] == [None]
+    (w, x, values), out = operands(1, 18), np.zeros(3, np.int32)
+    expected = [values[0] @ (x + (np.arange(len(x)) < 32) * count) for count in (1, 2, 3)]
+    anymetal.compile_shader(source, device=device).k(out, w, x, 18, groups=1, group_size=32)
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(
+    "inside", ["x[k] = sum;", "sum = simd_shuffle_xor(sum, 1);", "if (sum > 99) break;"]
+)
+def test_a_loop_whose_lanes_or_length_depend_on_its_results_has_no_quick_version(inside):
+    assert not streaming_plans(matvec(inside=inside), "k")
