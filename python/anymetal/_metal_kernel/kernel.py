@@ -86,8 +86,9 @@ class Kernel:
         )
         if verbose:  # before compiling, which may fail
             print(Source(definition, signature).text, flush=True)
-        settings = self._device, os.environ.get("ANYMETAL_SANITIZE")
-        program = program_for(definition, signature, settings)
+        sanitize = os.environ.get("ANYMETAL_SANITIZE")
+        outputs_are_new = start is None and sanitize not in (None, "", "0")
+        program = program_for(definition, signature, outputs_are_new, (self._device, sanitize))
         for warning in program.warnings:
             if (place := (warning.filename, warning.lineno)) not in self._warned_lines:
                 warn_caller(warning)

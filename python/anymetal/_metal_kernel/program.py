@@ -19,6 +19,7 @@ from .._errors import (
 from .._library import MetalShaderLibrary, compile_quietly
 from .._options import make_source
 from .._warnings import warnings_of
+from ..compiler.records import NEW_OUTPUTS
 from .definition import Definition
 from .source import Signature, Source
 
@@ -28,11 +29,12 @@ _LOCATION = re.compile(rf"{_UNNAMED}:(\d+)(?::(\d+))?")
 
 
 class Program:
-    def __init__(self, definition: Definition, signature: Signature) -> None:
+    def __init__(self, definition: Definition, signature: Signature, outputs_are_new: bool) -> None:
         self.source = source = Source(definition, signature)
         folders = _mlx_headers() if source.includes_mlx else []
+        defines = {NEW_OUTPUTS: len(definition.outputs)} if outputs_are_new else None
         prepared = make_source(
-            source.text, None, None, folders, definition.fast_math, definition.language_version
+            source.text, None, defines, folders, definition.fast_math, definition.language_version
         )
         try:
             # The signature was written from the arguments, so there is nothing to check.
@@ -91,9 +93,12 @@ class Program:
 
 # Shared by all kernels, since code written for MLX often makes its kernel anew for each call.
 @functools.lru_cache(maxsize=4096)
-def program_for(definition: Definition, signature: Signature, settings: object) -> Program:
-    """`settings` are the environment variables that a library reads when it is made."""
-    return Program(definition, signature)
+def program_for(
+    definition: Definition, signature: Signature, outputs_are_new: bool, settings: object
+) -> Program:
+    """`outputs_are_new` tells the sanitizer that they start unwritten. `settings` are the
+    environment variables that a library reads when it is made."""
+    return Program(definition, signature, outputs_are_new)
 
 
 def _mlx_headers() -> list[str]:

@@ -18,6 +18,10 @@ class Options(_EveryOptions, total=False):
     legacy: bool
 
 
+# `metal_kernel` defines this macro as the reflection's `new_outputs`.
+NEW_OUTPUTS = "__METAL_NEW_OUTPUTS"
+
+
 class _EveryType(TypedDict):
     kind: Literal[
         "void", "scalar", "vector", "matrix", "array", "struct", "atomic", "pointer", "texture",
@@ -110,6 +114,9 @@ class _EveryReflection(TypedDict):
 class Reflection(_EveryReflection, total=False):
     optimised: bool  # by Apple's compiler, so that its blocks no longer follow the source
     others: list[OtherFunction]
+    # For the sanitizer.
+    fast_math: bool
+    new_outputs: int  # how many of a kernel's buffers, at the end, start unwritten
 
 
 class Translation(NamedTuple):

@@ -16,6 +16,7 @@ auto* findSkips(List& list, uint32_t barrier) {
 }  // namespace
 
 void Barriers::beginGroup(uint32_t threads) {
+  threads_ = threads;
   count_ = (threads + kLanes - 1) / kLanes;
   for (uint32_t i = 0; i < count_; ++i) {
     SimdGroup& group = groups_[i];
@@ -51,6 +52,14 @@ void Barriers::settle(uint32_t simdgroup, uint32_t lanes) {
   }
   group.unsettled &= ~lanes;
   collect(simdgroup);
+}
+
+bool Barriers::haveAllArrived() const {
+  uint32_t arrived = 0;
+  for (uint32_t i = 0; i < count_; ++i) {
+    arrived += static_cast<uint32_t>(__builtin_popcount(groups_[i].arrived));
+  }
+  return arrived == threads_;
 }
 
 uint32_t Barriers::pass() {

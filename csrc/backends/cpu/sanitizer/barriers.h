@@ -31,6 +31,7 @@ class Barriers {
 
   // Whether this SIMD group is the first to go on from a barrier. If so, the caller must pass it.
   bool isFirstToResume(uint32_t simdgroup) const { return waiting_ >> simdgroup & 1; }
+  bool haveAllArrived() const;
   uint32_t pass();  // returns the memory flags that all agreed on
 
  private:
@@ -64,6 +65,7 @@ class Barriers {
   const Stamps& stamps_;
   Incidents& incidents_;
   std::array<SimdGroup, kMaxSimdGroups> groups_;
+  uint32_t threads_ = 0;
   uint32_t count_ = 0;
   uint32_t waiting_ = 0;  // SIMD groups
   uint32_t flags_ = ~0U;

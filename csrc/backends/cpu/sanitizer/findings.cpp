@@ -10,6 +10,7 @@
 #include "backends/cpu/sanitizer/report.h"
 #include "backends/cpu/sanitizer/source_places.h"
 #include "backends/cpu/sanitizer/texels.h"
+#include "backends/cpu/sanitizer/value_findings.h"
 #include "core/support/text.h"
 
 namespace anymetal::sanitizer {
@@ -17,8 +18,21 @@ namespace {
 
 using core::concat;
 
-constexpr const char* kKinds[] = {"out-of-bounds", "divergent-barrier", "misaligned", "race",
-                                  "uninitialized"};
+constexpr const char* kKinds[] = {"out-of-bounds",
+                                  "divergent-barrier",
+                                  "divergent-matrix",
+                                  "misaligned",
+                                  "race",
+                                  "uninitialized",
+                                  "uninitialized-variable",
+                                  "uninitialized-output",
+                                  "inactive-lane",
+                                  "division-by-zero",
+                                  "index-wrap",
+                                  "fast-math-range",
+                                  "fast-math-nan",
+                                  "subnormal",
+                                  "unwritten-output"};
 constexpr const char* kSpaces[] = {"device", "constant", "threadgroup", "private"};
 
 std::string counted(uint64_t count, const char* noun) {
@@ -77,9 +91,10 @@ class Describer {
       case Kind::kRace:
         explainRace(finding, incident, span);
         break;
-      case Kind::kUninitialized:
-        explainUninitialized(finding, incident, span);
-        break;
+      default:
+        explainValue(finding, incident,
+                     {siteOf(incident.access), span, placeOf(finding, span),
+                      threadsIn(finding.threadgroup), threadsIn({})});
     }
     return finding;
   }
@@ -94,6 +109,16 @@ class Describer {
       name.pop_back();
     }
     return name;
+  }
+
+  uint32_t threadsIn(const core::Extent& threadgroup) const {
+    const core::Grid& grid = subject_.grid;
+    uint32_t threads = 1;
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const uint32_t size = grid.groupSize[axis];
+      threads *= std::min(size, grid.threads[axis] - threadgroup[axis] * size);
+    }
+    return threads;
   }
 
   static std::string memoryOf(const Finding& finding, const Span& span) {
@@ -193,13 +218,6 @@ class Describer {
     }
   }
 
-  static void explainUninitialized(Finding& finding, const Incident& incident, const Span& span) {
-    if (incident.other == incident.access) finding.other.reset();
-    if (finding.other) finding.other->operation = "use";
-    finding.message = concat(placeOf(finding, span), " is read before any thread has written it");
-    finding.advice = "threadgroup memory does not start as zeros: write it first, then a barrier";
-  }
-
   const Subject& subject_;
   SourcePlaces places_;
 };
@@ -216,12 +234,24 @@ std::vector<Finding> findingsOf(const Incidents& incidents, const Subject& subje
   };
   std::map<std::tuple<Kind, Place, Place, uint32_t>, Incident> merged;
   std::set<std::pair<Place, uint32_t>> racing;
+  std::set<Place> outside;
+  std::set<uint64_t> diverged;  // threadgroups
   for (const auto& [key, seen] : incidents.all()) {
     const Incident incident = seen.kind == Kind::kRace ? describer.inWrittenSpan(seen) : seen;
     const Place place = placeOf(incident.access);
     // A read that comes too early for a write is a race, and that it found nothing follows.
     if (incident.kind == Kind::kRace) racing.insert({place, incident.span});
-    if (incident.kind == Kind::kUninitialized && racing.count({place, incident.span})) continue;
+    const bool isEarlyRead =
+        incident.kind == Kind::kUninitialized || incident.kind == Kind::kUninitializedOutput;
+    if (isEarlyRead && racing.count({place, incident.span})) continue;
+    // Threads that miss a barrier or an 8 x 8 store leave memory unwritten, and that follows too.
+    const uint64_t group = subject.stamps.group(incident.access);
+    if (incident.kind == Kind::kDivergentBarrier || incident.kind == Kind::kDivergentMatrix) {
+      diverged.insert(group);
+    }
+    if (incident.kind == Kind::kUninitialized && diverged.count(group)) continue;
+    if (incident.kind == Kind::kOutOfBounds) outside.insert(place);
+    if (incident.kind == Kind::kIndexWrap && outside.count(placeOf(incident.other))) continue;
     Place other = incident.kind == Kind::kRace ? placeOf(incident.other) : Place{};
     Place first = place;
     if (incident.kind == Kind::kRace && other < first) std::swap(first, other);

@@ -10,7 +10,26 @@
 namespace anymetal::sanitizer {
 
 // In the order of a report, which is that of cause and effect.
-enum class Kind : uint8_t { kOutOfBounds, kDivergentBarrier, kMisaligned, kRace, kUninitialized };
+enum class Kind : uint8_t {
+  kOutOfBounds,
+  kDivergentBarrier,
+  kDivergentMatrix,
+  kMisaligned,
+  kRace,
+  kUninitialized,
+  kUninitializedVariable,
+  kUninitializedOutput,
+  kInactiveLane,
+  kDivisionByZero,
+  kIndexWrap,
+  kFastMathRange,
+  kFastMathNan,
+  kSubnormal,
+  kUnwrittenOutput,
+};
+
+// Why threadgroup memory may have been left unwritten.
+enum class Divergence : uint8_t { kNone, kMissedBarrier, kOtherBranch };
 
 struct Incident {
   Kind kind;
@@ -20,6 +39,7 @@ struct Incident {
   int64_t offset = 0;
   // Of a race in one threadgroup: a barrier lay between, but did not name that memory.
   bool lacksFlag = false;
+  Divergence divergence = Divergence::kNone;
   uint64_t count = 1;
 };
 

@@ -68,10 +68,12 @@ class Session {
         launch_(kernel, facts_, bindings, grid, this, nullptr, false, textures_.get()),
         map_(codes[0]->tables, kernel, facts, bindings, launch_.dispatch()),
         stamps_(codes[0]->tables.sites.size(), cpu::volume(grid.groups)),
+        outputs_(codes[0]->tables, map_.spans()),
         shared_{codes[0]->tables,
                 map_,
                 stamps_,
                 publications_,
+                outputs_,
                 *launch_.dispatch().status,
                 scratchBytesOf(codes),
                 wantsFootprint} {}
@@ -85,6 +87,7 @@ class Session {
       ranOutOfMemory_ = ranOutOfMemory_ || (worker && worker->ranOutOfMemory());
     }
     if (ranOutOfMemory_) throw Error("the sanitizer has run out of memory");
+    hasEnded_ = true;
     return timing.elapsed;
   }
 
@@ -94,6 +97,7 @@ class Session {
       if (!worker) continue;
       for (const auto& [key, incident] : worker->incidents().all()) all.add(incident);
     }
+    if (hasEnded_) outputs_.reportUnwritten(stamps_, all);
     if (all.all().empty()) return {};
     return findingsOf(all, {source, grid_, shared_.tables, stamps_, map_.spans()});
   }
@@ -178,6 +182,8 @@ class Session {
   const MemoryMap map_;
   const Stamps stamps_;
   Publications publications_;
+  Outputs outputs_;
+  bool hasEnded_ = false;
   const Shared shared_;
   std::mutex mutex_;
   std::map<const void*, std::unique_ptr<Worker>> workers_;  // by their threads' scratch memory

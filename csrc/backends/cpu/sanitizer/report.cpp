@@ -38,6 +38,10 @@ std::string quote(const Access& access) {
 std::string describe(const Access& access, size_t dimensions, bool withQuote) {
   const std::string place =
       access.line == 0 ? "" : concat(access.file, ":", access.line, ":", access.column, ": ");
+  // An output that is returned unwritten is no one thread's doing.
+  if (access.operation == "return") {
+    return access.line == 0 ? "" : concat("\n  ", place, "in this kernel", quote(access));
+  }
   return concat("\n  ", place, access.operation, " by thread ", spell(access.thread, dimensions),
                 " in threadgroup ", spell(access.threadgroup, dimensions),
                 withQuote ? quote(access) : "");

@@ -31,8 +31,8 @@ Tables::Tables(const Value& record) : blockBytes(number<uint32_t>(record["block_
                      number<uint32_t>(site["size"]), number<uint32_t>(site["align"]),
                      space == kAnySpace || space == kConstantSpace, std::move(links),
                      site["file"].text(), number<unsigned>(site["line"]),
-                     number<unsigned>(site["column"])});
-    events |= 1U << static_cast<unsigned>(sites.back().event);
+                     number<unsigned>(site["column"]), site["subject"].text()});
+    events |= uint64_t{1} << static_cast<unsigned>(sites.back().event);
   }
   for (const Value& variable : record["variables"].items()) {
     variables.push_back({variable["name"].text(), spaceNamed(variable["space"].text()),

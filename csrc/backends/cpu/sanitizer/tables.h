@@ -32,6 +32,20 @@ enum class Event : uint8_t {
   kWriteAlignment,
   kTexelReadOutside,  // with the texture's address; x and y; and the image and the level
   kTexelWriteOutside,
+  // These eight have made a value that is a finding if it is used.
+  kUnwrittenVariable = 32,
+  kUnwrittenOutput,
+  kInactiveLane,
+  kDivisionByZero,
+  kIndexWrap,
+  kOutOfRange,
+  kNanTest,
+  kSubnormal,
+  kDivergentMatrix,
+  kOutput,  // no call: it names a variable that starts unwritten
+  kOutputRead,
+  kOutputWrite,
+  kFromLane,  // a SIMD function has brought an undefined value, from the lane in the offset
 };
 
 enum class Space : uint8_t { kDevice, kConstant, kThreadgroup, kPrivate };
@@ -60,6 +74,7 @@ struct Site {
   std::string file;
   unsigned line;
   unsigned column;
+  std::string subject;  // of a finding about a value: a function's name, say
 
   bool isAtomic() const { return event >= Event::kAtomicLoad && event <= Event::kAtomicUpdate; }
   bool isAlignment() const {
@@ -79,7 +94,7 @@ struct Tables {
   std::vector<Site> sites;
   std::vector<Variable> variables;
   uint32_t blockBytes;  // of the exchange and the static threadgroup variables
-  uint32_t events = 0;
+  uint64_t events = 0;
 };
 
 class Worker;

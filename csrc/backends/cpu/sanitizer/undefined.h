@@ -1,12 +1,13 @@
-// Which bits of threadgroup memory are undefined, and which read an undefined value began with.
+// Which bits of threadgroup memory are undefined, and where an undefined value began.
 //
 // The kernel follows the bits themselves (compiler/sanitizer/undefined.py). It knows only which
-// loads a value may have come from, so of those the last one that read such bits is blamed.
+// sites a value may have come from, so of those the last one that made such bits is blamed.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -20,13 +21,20 @@ class Undefined {
   Undefined(const Stamps& stamps, Incidents& incidents, size_t blockBytes)
       : stamps_(stamps), incidents_(incidents), bits_(blockBytes) {}
 
-  void beginGroup() {
+  void beginGroup(uint32_t threads) {
+    endGroup();
     std::memset(bits_.data(), 0xFF, bits_.size());
     groupStart_ = ++clock_;
-    barrier();
+    threads_ = threads;
+    hasMissedBarrier_ = false;
+    barrier(false);
   }
 
-  void barrier() {
+  // Reports the reads of threadgroup memory, whose advice depends on what happened after them.
+  void endGroup();
+
+  void barrier(bool wasMissed) {
+    hasMissedBarrier_ = hasMissedBarrier_ || wasMissed;
     if (!initialisers_.empty()) initialisers_.clear();
   }
 
@@ -44,28 +52,40 @@ class Undefined {
   std::byte* bitsAt(size_t place) { return bits_.data() + place; }
 
   // These are for accesses that have met undefined bits. `place` is in the block.
-  void read(Stamp access, size_t place, uint32_t size, uint32_t span, int64_t offset);
+  void read(Stamp access, uint32_t active, size_t place, uint32_t size, uint32_t span,
+            int64_t offset);
   void write(const Site& site, Stamp access, size_t place);
-  void use(const std::vector<uint32_t>& loads, Stamp access);
+  void use(const std::vector<uint32_t>& sources, Stamp access);
+
+  // The kernel has computed an undefined value, whose use would be reported as `cause`.
+  void note(const Incident& cause);
+  // A SIMD function has brought one to each of these lanes, from its lane in `from`.
+  void pass(const Site& site, Stamp laneZero, uint32_t lanes, const uint32_t (&from)[kLanes]);
+  // As `note`, for the bits that the caller has just made undefined in threadgroup memory.
+  void blame(size_t place, uint32_t size, const Incident& cause);
 
  private:
   struct Origin {
-    Stamp read = 0;
-    uint32_t span = 0;
-    int64_t offset = 0;
+    Incident cause{Kind::kUninitialized, 0};
     uint64_t time = 0;  // on `clock_`
+    size_t place = 0;   // of a read
   };
 
-  Origin originOf(const std::vector<uint32_t>& loads, uint32_t thread) const;
+  void remember(Stamp access, Origin origin);
+  Origin originOf(const std::vector<uint32_t>& sources, uint32_t thread) const;
 
   const Stamps& stamps_;
   Incidents& incidents_;
   std::vector<std::byte> bits_;
   uint64_t clock_ = 0;
   uint64_t groupStart_ = 0;
-  std::unordered_map<uint32_t, std::vector<Origin>> lastRead_;  // by site, then by thread
-  std::unordered_map<size_t, uint32_t> initialisers_;  // by place, a bit for each SIMD group
-  std::vector<Origin> written_;  // by place, of undefined values that were stored again
+  uint32_t threads_ = 0;
+  bool hasMissedBarrier_ = false;
+  std::unordered_map<uint32_t, std::vector<Origin>> last_;  // by site, then by thread
+  std::unordered_map<size_t, uint32_t> initialisers_;       // by place, a bit for each SIMD group
+  std::vector<Origin> written_;     // by place, of undefined values that were stored again
+  std::optional<Incidents> reads_;  // of this threadgroup, by lanes that a branch had set apart
+  std::unordered_map<uint32_t, size_t> starts_;  // the places of their spans
 };
 
 }  // namespace anymetal::sanitizer

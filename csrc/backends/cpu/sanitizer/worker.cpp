@@ -57,7 +57,7 @@ void* Worker::beginGroup(uint64_t group, uint32_t threads, cpu::abi::Entry entry
   races_.beginGroup(group);
   backlog_.clear();
   barriers_.beginGroup(threads);
-  undefined_.beginGroup();
+  undefined_.beginGroup(threads);
   // What a faulty kernel does next should not depend on which threadgroup came before.
   std::memset(reinterpret_cast<std::byte*>(&exchange_) + sizeof(Exchange), 0,
               shared_.map.blockBytes() - sizeof(Exchange));
@@ -117,9 +117,9 @@ void Worker::answer(const Call& call) {
                               operand());
     case Event::kResume:
       if (barriers_.isFirstToResume(call.simdgroup)) {
+        undefined_.barrier(!barriers_.haveAllArrived());
         const uint32_t memoryFlags = barriers_.pass();
         races_.barrier(memoryFlags);
-        undefined_.barrier();
         if (memoryFlags & kThreadgroupFlag) backlog_.clear();
       }
       return;
@@ -131,6 +131,8 @@ void Worker::answer(const Call& call) {
     case Event::kFence:
       if (operand() != 0) races_.fence(call.simdgroup);  // memory_order_relaxed does nothing
       return;
+    default:
+      return answerAboutValues(call);
   }
 }
 
@@ -155,7 +157,7 @@ void Worker::load(const Call& call) {
         undefined = get<Word>(undefined_.bitsAt(placeInBlock(target.address)));
       }
       if (undefined != 0) {
-        undefined_.read(call.first + lane, placeInBlock(target.address), sizeof(Word),
+        undefined_.read(call.first + lane, call.active, placeInBlock(target.address), sizeof(Word),
                         target.number, static_cast<int64_t>(target.address - span->start));
       }
     }
@@ -245,7 +247,7 @@ uint64_t Worker::undefinedBitsOfAtomic(const Call& call, uint32_t lane, const Ta
     }
   } else if (undefined != 0 || undefined_.isTooEarly(place, call.simdgroup)) {
     if (undefined == 0) undefined = all;
-    undefined_.read(access, place, site.size, target.number,
+    undefined_.read(access, call.active, place, site.size, target.number,
                     static_cast<int64_t>(target.address - target.span->start));
     if (site.writes()) undefined_.use({shared_.stamps.site(access)}, access);
   }

@@ -9,6 +9,7 @@
 #include "backends/cpu/sanitizer/backlog.h"
 #include "backends/cpu/sanitizer/barriers.h"
 #include "backends/cpu/sanitizer/memory_map.h"
+#include "backends/cpu/sanitizer/outputs.h"
 #include "backends/cpu/sanitizer/races.h"
 #include "backends/cpu/sanitizer/texels.h"
 #include "backends/cpu/sanitizer/touches.h"
@@ -22,6 +23,7 @@ struct Shared {
   const MemoryMap& map;
   const Stamps& stamps;
   Publications& publications;
+  Outputs& outputs;
   cpu::abi::Status& status;
   uint64_t scratchBytes;
   bool wantsFootprint;
@@ -37,7 +39,11 @@ class Worker {
   // Returns the kernel's threadgroup memory.
   void* beginGroup(uint64_t group, uint32_t threads, cpu::abi::Entry entry);
 
-  const Incidents& incidents() const { return incidents_; }
+  // Once its last threadgroup has ended.
+  const Incidents& incidents() {
+    undefined_.endGroup();
+    return incidents_;
+  }
   const OutsideTexels& outsideTexels() const { return outsideTexels_; }
   const Touches* touches() const { return touches_.get(); }
   bool ranOutOfMemory() const { return ranOutOfMemory_; }
@@ -61,6 +67,7 @@ class Worker {
   static void onCall(Exchange* exchange, uint32_t site, uint32_t simdgroup, uint32_t active,
                      uint32_t varies) noexcept;
   void answer(const Call& call);
+  void answerAboutValues(const Call& call);  // in values.cpp
 
   // In shortcuts.cpp.
   bool loadAtOnce(const Call& call);

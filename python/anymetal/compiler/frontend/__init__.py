@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .. import limits, pipeline
 from ..errors import ShaderError, ToolchainError
-from ..records import Options, Reflection, Translation
+from ..records import NEW_OUTPUTS, Options, Reflection, Translation
 from . import clang, dialect, lacking, prelude
 from .checks import checked_ir
 from .constructors import check_constructed_variables
@@ -98,6 +98,10 @@ def _translate(
     except TokenError as error:
         raise reporter.at_token(tokens, error) from None
     dump("checked.ll", ir)
+    if options["fast_math"]:
+        reflection["fast_math"] = True
+    if (count := options["defines"].get(NEW_OUTPUTS, "")).isdecimal():
+        reflection["new_outputs"] = int(count)
     remarks = reporter.remarks(tokens, findings)
     return Translation(reflection, ir, unit.included, unit.absent, reporter.warnings, remarks)
 

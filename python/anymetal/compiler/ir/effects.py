@@ -45,6 +45,9 @@ TEXTURE_CHANGES = (TEXTURE + "write", TEXTURE + "atomic")
 _TEXTURE_QUERIES = (TEXTURE + "size", TEXTURE + "lod")
 # (is outside, writes, texels, x, y, image, level) tells the sanitizer of a texel's position.
 TEXEL_OUTSIDE = "anymetal.texel_outside"
+# The sanitizer's marks, which must get through the optimiser: see sanitizer/values.
+SUSPECT, UNWRITTEN = MARKS = ("anymetal.suspect.", "anymetal.unwritten.")
+ALL_LANES = "anymetal.all_lanes."
 
 # Their results depend on which threads take part, so they must stay where they are.
 SIMD_CALLS = (
@@ -58,10 +61,10 @@ ORDERING_CALLS = (BARRIER, SIMD_BARRIER, FENCE)
 MEMORY_CALLS = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
 PRIMITIVES = (
     *SIMD_CALLS, *ORDERING_CALLS, LANE, OPAQUE_TRUE, HOST_CALL, *OUTSIDE, STRAY, REGION,
-    TEXTURE, TEXEL_OUTSIDE,
+    TEXTURE, TEXEL_OUTSIDE, *MARKS, ALL_LANES,
 )  # fmt: skip
 _STAY_IN_PLACE = (*SIMD_CALLS, "llvm.masked.", TEXTURE, PURE)  # the last is too dear to repeat
-_WRITE_NOTHING = (*SIMD_CALLS, LANE, OPAQUE_TRUE, OUTSIDE_READ, REGION, IN_FRAME, PURE)
+_WRITE_NOTHING = (*SIMD_CALLS, LANE, OPAQUE_TRUE, OUTSIDE_READ, REGION, IN_FRAME, PURE, *MARKS)
 MAY_STAY = TERMINATORS | ACCESSES | {"call", "fence"}  # any other operation only computes
 
 
@@ -71,7 +74,7 @@ def attributes(callee: str) -> str:
         return ""
     if callee in (LANE, SIMDGROUP):
         return "nounwind willreturn speculatable memory(none)"
-    if callee.startswith((OUTSIDE_READ, HIDDEN)):
+    if callee.startswith((OUTSIDE_READ, HIDDEN, *MARKS)):
         return "nomerge nounwind willreturn memory(none)"
     if callee.startswith(IN_FRAME):
         return "nounwind willreturn memory(none)"
@@ -79,7 +82,7 @@ def attributes(callee: str) -> str:
         return "nounwind willreturn speculatable memory(none)"
     if callee.startswith(TEXTURE) and not callee.startswith(TEXTURE_CHANGES):
         return "nounwind willreturn memory(read)"
-    if callee.startswith(OUTSIDE_WRITE):
+    if callee.startswith((OUTSIDE_WRITE, ALL_LANES)):
         return "nomerge nounwind willreturn memory(inaccessiblemem: readwrite)"
     if callee.startswith((*SIMD_CALLS, OPAQUE_TRUE)):
         return "convergent nomerge nounwind willreturn memory(inaccessiblemem: readwrite)"

@@ -16,6 +16,7 @@ from .values import (
     Argument,
     Block,
     Const,
+    Declaration,
     Function,
     Instr,
     Location,
@@ -25,6 +26,7 @@ from .values import (
 )
 
 _WORD_VALUES = {"true": 1, "false": 0, "null": 0, "zeroinitializer": 0}
+_DECLARATION = "    #dbg_declare(ptr "
 _STARTS_VALUE = {*_WORD_VALUES, *CASTS, *BINARY, "undef", "poison", "splat", "getelementptr"}
 _LOCAL = re.compile(rf"(%{NAME})")
 _NEVER_COPIED = frozenset({"alloca", "phi", "switch", "leave"})
@@ -118,7 +120,10 @@ class FunctionParser(Cursor):
             number = sum(argument.name.isdigit() for argument in function.arguments)
             lines.insert(1, f"{number}:")
         pending = iter(lines[1:])
+        declared: list[tuple[str, list[Instr], int]] = []
         for line in pending:
+            if line.startswith(_DECLARATION):
+                declared.append((line, self.out, len(self.out)))
             if not line or line.startswith("    #dbg"):
                 continue
             if line[0] != " ":
@@ -129,6 +134,10 @@ class FunctionParser(Cursor):
             while statement.startswith("  switch") and "]" not in statement:
                 statement += next(pending)
             self.statement(statement)
+        for line, instrs, position in declared:
+            name, node, expression = line[len(_DECLARATION) :].rsplit(", ", 3)[:3]
+            if isinstance(alloca := self.values.get(name), Instr) and expression.endswith("()"):
+                function.declarations.append(Declaration(alloca, instrs[position], node))
         function.blocks[0].instrs[:0] = self.prologue
         if self.early:
             for instr in function.instrs():

@@ -86,9 +86,9 @@ class Origins:
             return self.of(instr.args[0])
         if instr.op == "alloca":
             return frozenset([instr])
-        if instr.calls(effects.OUTSIDE_READ):  # a null pointer
+        if instr.calls((effects.OUTSIDE_READ, effects.UNWRITTEN)):  # a null pointer
             return frozenset()
-        if instr.calls(effects.IN_FRAME):
+        if instr.calls((effects.IN_FRAME, effects.SUSPECT)):
             return self.of(instr.args[0])
         if instr.op not in _CARRIERS:
             return frozenset([UNKNOWN])

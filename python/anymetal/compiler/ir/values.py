@@ -190,6 +190,14 @@ class Block:
         return self.instrs[:count]
 
 
+class Declaration(NamedTuple):
+    """Where the source declares a variable. Only the parser keeps these up to date."""
+
+    alloca: Instr
+    before: Instr
+    node: str  # the key of its debug information
+
+
 class Function:
     """A definition. A phi has one entry per predecessor, however many edges come from it."""
 
@@ -201,6 +209,7 @@ class Function:
         self.exported = False
         self.attributes = ""
         self.convention = ""
+        self.declarations: list[Declaration] = []
 
     def instrs(self) -> Iterator[Instr]:
         for block in self.blocks:

@@ -32,7 +32,7 @@ def sources(pointer: Value) -> list[Value]:
     if not isinstance(pointer, Instr):
         return []
     if pointer.op not in _STEPS:
-        return pointer.args[:1] if pointer.calls(effects.IN_FRAME) else []
+        return pointer.args[:1] if pointer.calls((effects.IN_FRAME, effects.SUSPECT)) else []
     found = {"gep": pointer.args[:1], "select": pointer.args[1:]}.get(pointer.op, pointer.args)
     return found if all(source.type.kind == "pointer" for source in found) else []
 

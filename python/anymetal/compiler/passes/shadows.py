@@ -56,6 +56,26 @@ class Shadows:
             return self._whole(builder, spoiled, shadow.type)
         return builder.binary("or", shadow, builder.resize(spoiled, shadow.type, signed=True))
 
+    def spoiled(self, builder: Builder, value: Value, condition: Value) -> Value:
+        """That of a value, or all bits where the condition holds."""
+        type_ = shadow_type(value)
+        if not self._is_whole(value):
+            return builder.binary(
+                "or", self.of(value), builder.resize(condition, type_, signed=True)
+            )
+        either = builder.binary("or", self.any_of(builder, [value]), condition)
+        return self._whole(builder, either, type_)
+
+    def equality(self, builder: Builder, test: Instr) -> Value:
+        """Defined bits that differ settle it. LLVM makes `a == 0 && b == 0` one test of `a | b`."""
+        spoiled = self.any_of(builder, test.args)
+        if not all(map(self._is_whole, test.args)):
+            known = builder.invert(builder.binary("or", *map(self.of, test.args)))
+            differing = builder.binary("xor", *map(builder.to_bits, test.args))
+            agree = builder.compare("eq", builder.binary("and", differing, known), 0)
+            spoiled = builder.binary("and", spoiled, agree)
+        return self._whole(builder, spoiled, I1)
+
     def picked(self, builder: Builder, select: Instr) -> Value:
         """That of the side which a select takes."""
         condition, *sides = select.args
@@ -86,7 +106,7 @@ class Shadows:
             return self._whole(builder, self._spoiled[call, instr.number], type_)
         spoiled = self.any_of(builder, args)
         if op == "mul":  # by a zero that masks it
-            for factor in args:
+            for factor in (a for a, other in (args, args[::-1]) if other in self.values):
                 is_set = builder.compare("ne", factor, 0)
                 may_be_set = builder.binary("or", is_set, self.any_of(builder, [factor]))
                 spoiled = builder.binary("and", spoiled, may_be_set)
@@ -110,7 +130,7 @@ class Shadows:
     def _bitwise(self, builder: Builder, instr: Instr) -> Value:
         left, right = instr.args
         result = builder.binary("or", self.of(left), self.of(right))
-        for side in instr.args if instr.op != "xor" else ():
+        for side in instr.args if instr.op != "xor" and "disjoint" not in instr.flags else ():
             lets_through = side if instr.op == "and" else builder.invert(side)
             may = builder.binary("or", lets_through, self.of(side))
             result = builder.binary("and", result, may)

@@ -79,16 +79,21 @@ class Flow:
         changed = False
         for instr in function.instrs():
             if instr.op == "store":
-                stored = 0 if effects.is_atomic(instr) else self.sources.get(instr.args[1], 0)
+                stored = self.stored(instr)
                 for variable in self.variables(instr) if stored else ():
                     changed |= bool(stored & ~self.held.get(variable, 0))
                     self.held[variable] = self.held.get(variable, 0) | stored
-            elif instr.type is not VOID and (found := seeds.get(instr, 0) | self._inherited(instr)):
+            elif instr.type is not VOID and (found := seeds.get(instr, 0) | self.inherited(instr)):
                 changed |= found != self.sources.get(instr)
                 self.sources[instr] = found
         return changed
 
-    def _inherited(self, instr: Instr) -> int:
+    def stored(self, store: Instr) -> int:
+        """The sources of what it puts into its variable."""
+        return 0 if effects.is_atomic(store) else self.sources.get(store.args[1], 0)
+
+    def inherited(self, instr: Instr) -> int:
+        """The sources that its result takes from its operands, or from memory."""
         if instr.op in ACCESSES:
             found = self.of(instr.args) if instr.op == "load" else 0
             for variable in self.variables(instr) if self.held else ():

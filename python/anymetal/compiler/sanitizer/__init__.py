@@ -31,6 +31,14 @@ from .barriers import mark_alternatives, report_barriers
 from .host import Host
 from .shared_memory import HiddenSharedMemory
 from .undefined import follow_undefined_values
+from .values.declarations import Declarations
+from .values.matrices import report_divergent_matrices
+from .values.numerics import mark_numerics
+from .values.operations import mark_operations
+from .values.outputs import follow_outputs
+from .values.suspects import tidy_suspects
+from .values.unwritten import find_unwritten_reads
+from .values.wraps import find_wrapping_indices
 from .variables import report_to_host
 
 __all__ = ["instrument", "lower"]
@@ -40,6 +48,7 @@ class _Instrumenting(Specialising):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.host = Host()
+        self.declarations = Declarations()
         self.shared = HiddenSharedMemory()
         self.reporter = functools.partial(report_to_host, self.host)
         self.texture_facts: Facts | None = None
@@ -50,6 +59,19 @@ def _expand_textures(state: _Instrumenting) -> None:
     if takes_textures(state.module):
         state.texture_facts = find_facts(state.module, state.record)
         state.module = expand_textures(state.module, "cpu", NOTHING_KNOWN, is_sanitized=True)
+
+
+def _mark_declarations(state: _Instrumenting) -> None:
+    state.declarations.mark(state.module, state.request.reflection, state.reader.metadata)
+
+
+def _find_unwritten_reads(state: _Instrumenting) -> None:
+    find_unwritten_reads(state.kernel, state.declarations.variables, state.host)
+
+
+def _follow_outputs(state: _Instrumenting) -> None:
+    count = state.request.reflection.get("new_outputs", 0)
+    follow_outputs(state.kernel, state.record, count, state.host)
 
 
 def _find_facts(state: _Instrumenting) -> Facts:
@@ -65,9 +87,12 @@ def _find_facts(state: _Instrumenting) -> Facts:
 
 
 _SIMPLIFY: list[Pass[_Instrumenting]] = [
+    module_pass(mark_operations),
+    Pass("mark_numerics", lambda s: mark_numerics(s.module, s.request.reflection)),
     *PREPARE,
     module_pass(alignments.note_copies),
     module_pass(mark_alternatives),
+    state_pass(_mark_declarations),
     state_pass(keep_calls),
     state_pass(hide_variables),
     Pass("hide_shared_memory", lambda s: s.shared.hide(s.module)),
@@ -81,10 +106,15 @@ _INSTRUMENT: list[Pass[_Instrumenting]] = [
     function_pass(cfg.tidy),
     function_pass(scalarise),
     function_pass(edit.remove_dead_code),
+    module_pass(tidy_suspects),
     function_pass(mark_waits),
     Pass("report_accesses", lambda s: report_accesses(s.module, s.record, s.host)),
     Pass("report_barriers", lambda s: report_barriers(s.kernel, s.host)),
     function_pass(edit.remove_dead_code),
+    state_pass(_find_unwritten_reads),
+    Pass("report_divergent_matrices", lambda s: report_divergent_matrices(s.kernel, s.host)),
+    Pass("find_wrapping_indices", lambda s: find_wrapping_indices(s.kernel, s.host)),
+    state_pass(_follow_outputs),
     Pass("note_dependences", lambda s: note_dependences(s.module, s.kernel)),
     Pass("follow_undefined_values", lambda s: follow_undefined_values(s.kernel, s.host)),
     Pass("connect_host", lambda s: s.host.connect(s.module)),

@@ -44,6 +44,19 @@ class Event(enum.IntEnum):
     WRITE_ALIGNMENT = 13
     TEXEL_READ_OUTSIDE = 14  # with the texture's address; x and y; and the image and the level
     TEXEL_WRITE_OUTSIDE = 15
+    UNWRITTEN_VARIABLE = 32  # these eight have made a value that is a finding if it is used
+    UNWRITTEN_OUTPUT = 33
+    INACTIVE_LANE = 34
+    DIVISION_BY_ZERO = 35
+    INDEX_WRAP = 36
+    OUT_OF_RANGE = 37
+    NAN_TEST = 38
+    SUBNORMAL = 39
+    DIVERGENT_MATRIX = 40
+    OUTPUT = 41  # no call: it names a variable that starts unwritten
+    OUTPUT_READ = 42  # gives the bits that are unwritten
+    OUTPUT_WRITE = 43
+    FROM_LANE = 44  # a SIMD function has brought an undefined value, from the lane in the offset
 
 
 class Variable(TypedDict):
@@ -65,6 +78,7 @@ class Site(TypedDict):
     align: int
     space: int  # of the pointer
     links: list[int]  # the loads that an undefined value may come from; the barriers skipped
+    subject: str  # of a finding about a value: a function's name, say
 
 
 class Host:
@@ -115,6 +129,7 @@ class Host:
             align=1,
             space=0,
             links=[],
+            subject="",
         )
         self.sites.append(site)
         given: dict[int, Value] = {OFFSET: Undef(I64)}
@@ -147,6 +162,10 @@ class Host:
     @staticmethod
     def set_operand(call: Instr, which: int, value: Value) -> None:
         call.args[_FIRST_OPERAND + which] = value
+
+    @staticmethod
+    def set_condition(call: Instr, condition: Value) -> None:
+        call.args[1] = condition
 
     def undefined_bits(self, builder: Builder, call: Instr, type_: Type) -> Value:
         """Which bits of what `call` has just read were never written."""

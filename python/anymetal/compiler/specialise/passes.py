@@ -53,7 +53,8 @@ class Specialising(State):
     def __init__(self, request: Request) -> None:
         self.request = request
         self.record = next(k for k in request.reflection["kernels"] if k["name"] == request.kernel)
-        linker = Linker(_reader(request.ir), request.family)
+        self.reader = _reader(request.ir)
+        linker = Linker(self.reader, request.family)
         linker.require(self.record["symbol"])
         self.initialisers = linker.require_initialisers()
         super().__init__(linker.module)

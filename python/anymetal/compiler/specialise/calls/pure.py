@@ -163,6 +163,7 @@ def _only_computes(function: Function) -> bool:
         if instr.op in (*ACCESSES, "alloca", "fence", "unreachable"):
             return False
         is_plain = instr.op != "call" or (instr.calls("llvm.") and not effects.writes(instr))
+        is_plain = is_plain or instr.calls(effects.SUSPECT)
         return is_plain and all(value.type.kind != "pointer" for value in (instr, *instr.args))
 
     if not all(map(computes, function.instrs())):

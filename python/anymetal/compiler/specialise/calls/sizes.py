@@ -26,7 +26,7 @@ _WORTH_SAVING = 800
 _CHEAPER = 4  # how many times as fast an instruction compiles in a pure function
 _USUAL_ROUNDS = 8
 _ARITHMETIC = BINARY | {"icmp", "fcmp", "select"}
-_HARMLESS = ("llvm.", effects.OPAQUE_TRUE, TRAP)
+_HARMLESS = ("llvm.", effects.OPAQUE_TRUE, TRAP, *effects.MARKS)
 
 
 class _Size(NamedTuple):
