@@ -3,7 +3,9 @@
 It needs CuPy, and torch with Triton. Times of kernels are the GPU's own, between two events.
 """
 
+import importlib.util
 import math
+import os
 import statistics
 import sys
 import tempfile
@@ -140,6 +142,15 @@ def copy_of_equal_traffic(work: Workload) -> Run:
     return lambda: target.data.copy_from_device_async(source.data, size)
 
 
+def jax_inputs() -> list[Any]:
+    """Two arrays of ones, if JAX is there and has the GPU. A kernel cannot write its arrays."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if not importlib.util.find_spec("jax"):
+        return []
+    jax = importlib.import_module("jax")
+    return [jax.numpy.ones(256, "float32") for _ in range(2) if jax.default_backend() == "gpu"]
+
+
 def launch(rounds: int) -> list[Target]:
     import cupy as cp
     import torch
@@ -154,9 +165,24 @@ def launch(rounds: int) -> list[Target]:
     a, b, c = (torch.ones(256, device="cuda") for _ in range(3))
     x, y, z = (cp.ones(256, np.float32) for _ in range(3))
     scale = np.float32(2)
+    foreign = {"CuPy arrays": (x, y, z)}
+    if inputs := jax_inputs():
+        foreign["JAX inputs"] = (x, *inputs)
+
+    def launcher(out: Any, first: Any, second: Any) -> Run:
+        def run() -> None:
+            ours(out, first, second, scale, threads=256, group_size=256)
+
+        for _ in range(2):
+            out[:] = 0
+            run()
+            if out.tolist() != [3] * 256:
+                raise ValueError(f"a launch on {type(first).__name__} gave a wrong result")
+        return run
+
     runs: dict[str, Run] = {
-        f"{OURS}, torch tensors": lambda: ours(a, b, c, scale, threads=256, group_size=256),
-        f"{OURS}, CuPy arrays": lambda: ours(x, y, z, scale, threads=256, group_size=256),
+        f"{OURS}, torch tensors": launcher(a, b, c),
+        **{f"{OURS}, {name}": launcher(*arrays) for name, arrays in foreign.items()},
         f"{OURS}, torch tensors, {UNCHECKED}": lambda: unchecked(
             a, b, c, scale, threads=256, group_size=256
         ),
@@ -174,7 +200,11 @@ def launch(rounds: int) -> list[Target]:
     for name, seconds in best.items():
         row([name, figure(seconds, 1e6)])
     mine, *_, peer = best.values()
-    return [speed_target("A launch on torch tensors", "no slower than CuPy", mine, peer, 1)]
+    goal = "within 1.3 times CuPy's own"
+    return [speed_target("A launch on torch tensors", "no slower than CuPy", mine, peer, 1)] + [
+        speed_target(f"A launch on {name}", goal, best[f"{OURS}, {name}"], peer, 1 / 1.3)
+        for name in foreign
+    ]
 
 
 def first_compile(rounds: int) -> list[Target]:

@@ -12,6 +12,7 @@ import pytest
 
 import anymetal
 
+from ..sdk.metal import cases as metal
 from .recording_driver import build
 
 ROOT = Path(__file__).parents[2]
@@ -33,6 +34,12 @@ def driver(tmp_path_factory):
     if sys.platform != "linux":
         pytest.skip("NVIDIA's driver is for Linux")
     return build(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture(scope="session")
+def cases(driver, tmp_path_factory):
+    """Those of tests/sdk/metal, as a library."""
+    return metal.build(tmp_path_factory.mktemp("metal") / "cases.so", "-shared", "-fPIC")
 
 
 def run_on(library, module, function, arguments):

@@ -9,6 +9,7 @@ import atexit
 import collections
 import contextlib
 import ctypes
+import functools
 import itertools
 import re
 import struct
@@ -136,6 +137,8 @@ class Graph:
 
 
 Module = collections.namedtuple("Module", "ptx registers limit")
+# A graph that was made node by node. For each node, `edges` has those that it waits for.
+Built = collections.namedtuple("Built", "nodes edges")
 
 
 class Driver:
@@ -151,6 +154,7 @@ class Driver:
         self.violations = []
         self.allocations = {}  # address: (bytes, device)
         self.graphs = {}  # by the stream that is being captured
+        self.built = {}  # graphs and their executables, by handle
         self._mapped, self._most_shared, self._stacks = {}, {}, {}
         self._pending = collections.defaultdict(collections.deque)
         self._events, self._objects, self._kept = {}, {}, []
@@ -313,22 +317,66 @@ class Driver:
         assert which == 8
         self._most_shared[function] = value
 
-    def cu_launch(self, function, *rest):
-        grid, block, (shared, stream, parameters, extra) = rest[:3], rest[3:6], rest[6:]
+    def _checked_launch(self, function, *rest):
+        """Returns what makes the Launch, for a stream."""
+        grid, block, (shared, parameters, extra) = rest[:3], rest[3:6], rest[6:]
         most_shared = self._most_shared.get(function, 49152)
         assert all(0 < extent < 2**16 for extent in grid[1:]), grid
         assert (0 < grid[0] < 2**31, 0 < block[2] <= 64, shared <= most_shared) == (True,) * 3
-        assert (bool(stream), extra) == (True, 0)
+        assert extra == 0
         if np.prod(block) > self._most_threads(function):
             raise DriverError(701)
-        if self._fault:
-            raise DriverError(self._fault)
         addresses = (c_uint64 * 2).from_address(parameters)
         copied = b"".join(map(ctypes.string_at, addresses, (abi.PARAMETERS.size, abi.BOUNDS.size)))
-        launch = Launch(self, self._objects[function], grid, block, stream, copied)
-        self.launches.append(launch)
-        kernel = self.kernel
-        self.enqueue(stream, lambda: kernel(launch))
+        return lambda stream: Launch(self, self._objects[function], grid, block, stream, copied)
+
+    def _start(self, stream, launches):
+        assert stream
+        if self._fault:
+            raise DriverError(self._fault)
+        self.launches += launches
+        for launch in launches:
+            self.enqueue(stream, functools.partial(self.kernel, launch))
+
+    def cu_launch(self, *arguments):
+        stream = arguments[8]
+        self._start(stream, [self._checked_launch(*arguments[:8], *arguments[9:])(stream)])
+
+    def _node(self, address):
+        fields = struct.unpack("Q7I2Q", ctypes.string_at(address, 56))
+        return fields[0], self._checked_launch(*fields)
+
+    def cu_graph_create(self, result, flags):
+        self.built[self._give(result)] = Built({}, {})
+
+    def cu_graph_destroy(self, graph):
+        del self.built[graph]
+
+    def cu_graph_add_kernel_node(self, result, graph, earlier, count, node):
+        made = self._node(node)
+        handle = self._give(result)
+        self.built[graph].nodes[handle] = made
+        self.built[graph].edges[handle] = set((c_uint64 * count).from_address(earlier))
+
+    def cu_graph_instantiate(self, result, graph, flags):
+        self.built[self._give(result)] = Built(*map(dict, self.built[graph]))
+
+    def cu_graph_exec_destroy(self, executable):
+        del self.built[executable]
+
+    def cu_graph_update_kernel_node(self, executable, handle, node):
+        nodes, made = self.built[executable].nodes, self._node(node)
+        assert nodes[handle][0] == made[0], "it has another function"
+        nodes[handle] = made
+
+    def cu_graph_launch(self, executable, stream):
+        """Of the nodes that may run, the one that was added last goes first."""
+        (nodes, edges), done = self.built[executable], {}
+        left = list(reversed(nodes))
+        while left:
+            left.remove(node := next(node for node in left if edges[node] <= done.keys()))
+            done[node] = nodes[node][1](stream)
+        self._start(stream, list(done.values()))
 
     def cu_pointer_get_attribute(self, result, which, address):
         for start, (block, device) in self.allocations.items():

@@ -97,14 +97,36 @@ class Tensor(Array):
     __dlpack_c_exchange_api__ = _new_capsule(ctypes.addressof(_exchange), _EXCHANGE, None)
 
 
+class _CuPys(Array):
+    dtype = np.dtype(np.int32)
+    shape = property(lambda self: self.values.shape)
+    strides = property(lambda self: self.values.strides)
+    data = property(lambda self: types.SimpleNamespace(ptr=self.address, device_id=self.device))
+
+
+class _Jaxs(Array):
+    was_deleted = False
+
+    def platform(self):
+        return "gpu"
+
+    def is_deleted(self):
+        return self.was_deleted
+
+    def __dlpack__(self, **options):
+        if self.was_deleted:
+            raise RuntimeError("Array has been deleted.")
+        return super().__dlpack__(**options)
+
+
 def cupy_on(stream):
     """The class of arrays of a module `cupy` that works on this stream."""
     current = types.SimpleNamespace(ptr=stream)
     cuda = types.SimpleNamespace(get_current_stream=lambda device: current)
-    sys.modules["cupy"] = types.SimpleNamespace(ndarray=type("ndarray", (Array,), {}), cuda=cuda)
+    sys.modules["cupy"] = types.SimpleNamespace(ndarray=type("ndarray", (_CuPys,), {}), cuda=cuda)
     return sys.modules["cupy"].ndarray
 
 
 def jax_array():
-    sys.modules["jax"] = types.SimpleNamespace(Array=type("Array", (Array,), {}))
+    sys.modules["jax"] = types.SimpleNamespace(Array=type("Array", (_Jaxs,), {}))
     return sys.modules["jax"].Array

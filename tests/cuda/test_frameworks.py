@@ -152,6 +152,22 @@ def test_work_on_cupys_arrays_joins_its_current_stream(lib, cupy, torch, ints):
         assert (y.tolist(), x[:2].tolist()) == ([7] * 1000, [5, 7])
 
 
+def test_each_launch_sees_an_array_of_cupys_as_it_is_then(lib, cupy):
+    x = cupy.zeros((2, 3, 4), np.int32)
+    for part in (x, x, x[1], x[1, 2, 1:], x[0, 0, 0], x[:0], x.reshape((1,) * 9 + (24,))):
+        lib.add(part, 1)
+    expected = np.full((2, 3, 4), 3)
+    expected[1] += 1
+    expected[1, 2, 1:] += 1
+    expected[0, 0, 0] += 1
+    np.testing.assert_array_equal(x.get(), expected)
+    for _ in range(2):
+        with pytest.raises(TypeError, match="int32, got float32"):
+            lib.add(x.view(np.float32), 1)
+        with pytest.raises(ValueError, match="contiguous"):
+            lib.add(x.T, 1)
+
+
 def test_cupy_captures_a_kernel_in_a_graph(lib, cupy):
     with cupy.cuda.Stream(non_blocking=True) as stream:
         x = cupy.zeros(4, np.int32)
@@ -178,6 +194,29 @@ def test_jaxs_arrays_are_inputs(lib, jax, torch, ints):
         assert y.tolist() == list(range(1, 3000, 3))
     with pytest.raises(ValueError, match="read-only"):
         lib.add(x, 1)
+
+
+def test_an_array_of_jaxs_lasts_until_its_last_launch_has_ended(lib, jax, torch, ints):
+    x, y = jax.numpy.arange(1 << 20, dtype="int32"), ints([0] * (1 << 20))
+    lib.copy(y, x)
+    torch.cuda._sleep(NAP)
+    y.zero_()
+    lib.copy(y, x)
+    x.delete()
+    with pytest.raises(TypeError, match="deleted"):
+        lib.copy(y, x)
+    for value in range(4):  # these would take its memory
+        lib.copy(torch.empty_like(y), jax.numpy.full(1 << 20, value, "int32"))
+    assert torch.equal(y.cpu(), torch.arange(1 << 20, dtype=torch.int32))
+
+
+def test_an_array_of_jaxs_can_be_donated_once_its_launches_have_ended(lib, jax, ints):
+    x, y = jax.numpy.arange(4, dtype="int32"), ints([0] * 4)
+    for _ in range(3):
+        lib.copy(y, x)
+    anymetal.synchronize()
+    assert jax.jit(lambda x: x + 1, donate_argnums=0)(x).tolist() == [1, 2, 3, 4]
+    assert x.is_deleted()
 
 
 def test_results_are_jaxs_arrays(jax):

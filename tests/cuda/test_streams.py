@@ -3,6 +3,8 @@
 import contextlib
 import gc
 import io
+import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -57,12 +59,68 @@ def test_an_array_of_another_library_is_held_until_the_kernel_has_ended(driver):
 
 
 def test_an_array_of_jaxs_is_read_only(driver):
-    copy, frozen, x = kernel(driver, "copy"), jax_array()(driver, [4]), Tensor(driver, [0])
-    copy(x, frozen)
-    with pytest.raises(ValueError, match=r"'to'.*read-only"):
-        copy(frozen, x)
+    kind, copy, x = jax_array(), kernel(driver, "copy"), Tensor(driver, [0])
+    copy(x, frozen := kind(driver, [4]))
+    for array in (frozen, kind(driver, [5])):
+        with pytest.raises(ValueError, match=r"'to'.*read-only"):
+            copy(array, x)
+        assert array.asked_streams == [LEGACY]
     anymetal.synchronize()
     assert (x.values[0], loans) == (4, {})
+
+
+def test_cupys_arrays_are_read_anew_for_each_launch_without_an_export(driver):
+    kind, add = cupy_on(first := driver.new_stream()), kernel(driver, "add")
+    add(kind(driver, [0]), 1)
+    x = kind(driver, [1, 2, 3])
+    add(x, 10)
+    driver.drain(first)
+    sys.modules["cupy"].cuda.get_current_stream(0).ptr = second = driver.new_stream()
+    whole, x.values, x.address = x.values, x.values[1:], x.address + 4
+    add(x, 100)
+    assert [launch.stream for launch in driver.launches] == [first, first, second]
+    anymetal.synchronize()
+    assert (whole.tolist(), x.asked_streams, loans) == ([11, 112, 113], [], {})
+    x.values = whole[::2]
+    with pytest.raises(ValueError, match="contiguous"):
+        add(x, 1)
+
+
+def test_a_command_block_keeps_an_array_of_cupys_alive(driver):
+    kind, add = cupy_on(0), kernel(driver, "add")
+    add(kind(driver, [0]), 1)
+    with add.command_block():
+        add.set_arg(0, x := kind(driver, [1]))
+        watched = weakref.ref(x)
+        del x
+        assert watched()
+    assert not watched()
+
+
+def test_launches_on_one_array_of_jaxs_share_an_export_until_the_last_has_ended(driver):
+    copy, frozen, x = kernel(driver, "copy"), jax_array()(driver, [4]), Tensor(driver, [0])
+    copy(x, frozen)
+    driver.drain(LEGACY)
+    driver.cu_context_push(0x100)
+    del driver.calls[:]
+    for _ in range(3):
+        copy(x, frozen)
+    assert (driver.calls, frozen.asked_streams) == (["contextGetCurrent", "launch"] * 3, [LEGACY])
+    driver.is_busy = lambda: True
+    for _ in range(2):
+        copy(x, x)
+        assert len(loans) == 1
+    driver.drain(LEGACY)
+    copy(x, x)
+    assert loans == {}
+
+
+def test_an_array_of_jaxs_that_was_deleted_is_refused_while_it_is_still_held(driver):
+    copy, frozen, x = kernel(driver, "copy"), jax_array()(driver, [4]), Tensor(driver, [0])
+    copy(x, frozen)
+    frozen.was_deleted = True
+    with pytest.raises(TypeError, match="has been deleted"):
+        copy(x, frozen)
 
 
 def test_large_values_and_tables_are_uploaded_in_the_streams_order(driver):

@@ -15,10 +15,12 @@ namespace anymetal::cuda {
 using core::Binding;
 
 Dispatch::Dispatch(const Device& device, InFlight& inFlight, const core::Kernel& kernel,
-                   const core::Facts& facts, const core::Bindings& bindings, Stream named)
+                   const core::Facts& facts, const core::Bindings& bindings, Stream named,
+                   Backlog* backlog)
     : inFlight_(inFlight),
       streamIsNamed_(named != nullptr),
       stream_(named),
+      backlog_(backlog),
       copies_(device),
       uploads_(device) {
   core::forEachResource(
@@ -27,6 +29,7 @@ Dispatch::Dispatch(const Device& device, InFlight& inFlight, const core::Kernel&
         const bool isIndirect = entry > 0 && kernel.parameters[position].isBuffer();
         note(binding, facts.used[position], isIndirect || facts.written[position]);
       });
+  inFlight.releaseFinished(owners_);
   waits_ = !stream_ || !copies_.empty();
   if (!stream_) stream_ = device.ownStream();
   if (!otherStreams_.empty()) chooseStream();
@@ -40,6 +43,7 @@ Dispatch::Dispatch(const Device& device, InFlight& inFlight, const core::Kernel&
                                      "needs arrays on ", device.name(), ", got one on the host"));
   }
   outside_.emplace();
+  if (backlog_) backlog_->flush();
   if (errorBuffer_) copies_.add(*errorBuffer_, true);
   copies_.copyIn(stream_);
 }
@@ -83,6 +87,13 @@ void Dispatch::chooseStream() {
                                      [&](Stream other) { return isCapturing(other) != captured; }),
                       otherStreams_.end());
   for (Stream other : otherStreams_) Mark(other).holdBack(stream_);
+}
+
+// Each of these has the stream do something after the launch.
+Backlog* Dispatch::backlog() {
+  if (!waits_ && otherStreams_.empty() && owners_.empty() && uploads_.empty()) return backlog_;
+  if (backlog_) backlog_->flush();
+  return nullptr;
 }
 
 Address Dispatch::addressOf(const Binding& binding) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/cuda/backlog.h"
 #include "backends/cuda/device.h"
 #include "backends/cuda/host_copies.h"
 #include "backends/cuda/in_flight.h"
@@ -19,12 +20,17 @@ class Dispatch {
   // Chooses the stream unless one is `named`, orders it behind the arrays' own, and copies the
   // host's arrays in.
   Dispatch(const Device& device, InFlight& inFlight, const core::Kernel& kernel,
-           const core::Facts& facts, const core::Bindings& bindings, Stream named);
+           const core::Facts& facts, const core::Bindings& bindings, Stream named,
+           Backlog* backlog);
 
   Stream stream() const { return stream_; }
 
   // Whether finish() waits for the kernel.
   bool waits() const { return waits_; }
+
+  // Where its launches may be left for later. Null if they must go to the stream now, and all that
+  // the backlog had has then gone there.
+  Backlog* backlog();
 
   // Of an array that the kernel uses, or of a value, which is uploaded.
   Address addressOf(const core::Binding& binding);
@@ -45,6 +51,7 @@ class Dispatch {
   const bool streamIsNamed_;
   bool waits_ = false;
   Stream stream_;
+  Backlog* backlog_;
   std::vector<Stream> otherStreams_;
   const core::BufferView* errorBuffer_ = nullptr;  // if it is the host's own that is bound
   InFlight::Owners owners_;

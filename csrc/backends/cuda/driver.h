@@ -13,6 +13,7 @@ struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
 struct CUgraph_st;
+struct CUgraphExec_st;
 struct CUgraphNode_st;
 struct CUmemPoolHandle_st;
 struct CUmod_st;
@@ -26,6 +27,7 @@ using Context = CUctx_st*;
 using Event = CUevent_st*;
 using Function = CUfunc_st*;
 using Graph = CUgraph_st*;
+using GraphExec = CUgraphExec_st*;
 using GraphNode = CUgraphNode_st*;
 using Module = CUmod_st*;
 using Pool = CUmemPoolHandle_st*;
@@ -37,6 +39,7 @@ using Result = int;
 // Each is the driver's constant of that name.
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kErrorNotReady = 600;
+inline constexpr Result kErrorStreamCaptureImplicit = 906;
 inline constexpr int kDeviceAttributeMultiprocessorCount = 16;
 inline constexpr int kDeviceAttributeComputeCapabilityMajor = 75;
 inline constexpr int kDeviceAttributeComputeCapabilityMinor = 76;
@@ -72,7 +75,16 @@ struct PoolProperties {
   uint64_t unused[9];
 };
 
-// Our name, the exported symbol, and the parameters. All have been there since CUDA 11.3.
+struct KernelNode {
+  Function function;
+  unsigned gridX, gridY, gridZ;
+  unsigned blockX, blockY, blockZ;
+  unsigned sharedBytes;
+  void** parameters;
+  void** extra;
+};
+
+// Our name, the exported symbol, and the parameters. All have been there since CUDA 11.4.
 #define ANYMETAL_CUDA_FUNCTIONS(X)                                                                 \
   X(init, cuInit, unsigned)                                                                        \
   X(getErrorName, cuGetErrorName, Result, const char**)                                            \
@@ -120,6 +132,15 @@ struct PoolProperties {
   X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, int*)                                  \
   X(userObjectCreate, cuUserObjectCreate, UserObject*, void*, void (*)(void*), unsigned, unsigned) \
   X(graphRetainUserObject, cuGraphRetainUserObject, Graph, UserObject, unsigned, unsigned)         \
+  X(graphCreate, cuGraphCreate, Graph*, unsigned)                                                  \
+  X(graphDestroy, cuGraphDestroy, Graph)                                                           \
+  X(graphAddKernelNode, cuGraphAddKernelNode, GraphNode*, Graph, const GraphNode*, size_t,         \
+    const KernelNode*)                                                                             \
+  X(graphInstantiate, cuGraphInstantiateWithFlags, GraphExec*, Graph, unsigned long long)          \
+  X(graphUpdateKernelNode, cuGraphExecKernelNodeSetParams, GraphExec, GraphNode,                   \
+    const KernelNode*)                                                                             \
+  X(graphLaunch, cuGraphLaunch, GraphExec, Stream)                                                 \
+  X(graphExecDestroy, cuGraphExecDestroy, GraphExec)                                               \
   X(eventCreate, cuEventCreate, Event*, unsigned)                                                  \
   X(eventDestroy, cuEventDestroy_v2, Event)                                                        \
   X(eventRecord, cuEventRecord, Event, Stream)                                                     \

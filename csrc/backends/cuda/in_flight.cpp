@@ -32,7 +32,27 @@ std::optional<double> secondsBetween(const Mark& first, const Mark& second) {
 InFlight::Timed::Timed(core::DispatchRecord made, Stream stream)
     : record(std::move(made)), start(stream, Mark::Use::kTiming) {}
 
+// Nothing may use the legacy stream while a stream that it is ordered with is being captured.
+bool InFlight::Held::hasEnded() {
+  const OutsideCapture outside;
+  if (!isExtended) return end.isPassed();
+  int status = kStreamCaptureStatusNone;
+  if (driver().streamIsCapturing(stream, &status) == kErrorStreamCaptureImplicit) return false;
+  if (driver().streamQuery(stream) != kErrorNotReady) return true;
+  isExtended = driver().eventRecord(end.event(), stream) != kSuccess;
+  return false;
+}
+
+// An event would cost a loop over the same arrays half as much again as its launches. It can be put
+// off on the legacy stream, since nobody can destroy that.
 void InFlight::hold(Owners owners, Stream stream) {
+  if (stream == legacyStream()) {
+    const std::scoped_lock lock(mutex_);
+    if (!held_.empty() && held_.back().stream == stream && held_.back().owners == owners) {
+      held_.back().isExtended = true;
+      return;
+    }
+  }
   std::list<Held> added;
   added.emplace_back(std::move(owners), stream);
   const std::scoped_lock lock(mutex_);
@@ -40,12 +60,12 @@ void InFlight::hold(Owners owners, Stream stream) {
   holdsAny_ = true;
 }
 
-void InFlight::releaseFinished() {
+void InFlight::askAndRelease(const Owners& needed) {
   std::list<Held> finished;
-  const OutsideCapture outside;
   const std::scoped_lock lock(mutex_);
   // Only the oldest are asked, or a long queue would make each launch slower than the last.
-  while (!held_.empty() && held_.front().end.isPassed()) {
+  const auto isNeeded = [&] { return held_.size() == 1 && held_.front().owners == needed; };
+  while (!held_.empty() && !isNeeded() && held_.front().hasEnded()) {
     finished.splice(finished.end(), held_, held_.begin());
   }
   holdsAny_ = !held_.empty();

@@ -39,9 +39,8 @@ class InFlight {
   // Until the stream has done what it has been given so far.
   void hold(Owners owners, Stream stream);
 
-  // Before a dispatch: lets go of what ended work held, and throws what its kernels reported.
+  // Before a dispatch: throws what earlier kernels have reported.
   void catchUp() {
-    if (holdsAny_.load(std::memory_order_relaxed)) releaseFinished();
     if (!log_.isEmpty()) drainLateLog();
     if (hasReports()) throwReports();
   }
@@ -55,7 +54,10 @@ class InFlight {
   Log& log() { return log_; }
   Verdicts& verdicts() { return verdicts_; }
 
-  void releaseFinished();
+  // Lets go of what ended work held. There is no need to ask about owners that are `needed` again.
+  void releaseFinished(const Owners& needed = {}) {
+    if (holdsAny_.load(std::memory_order_relaxed)) askAndRelease(needed);
+  }
 
   // After a wait: lets go of what ended work held, and throws all that kernels have reported.
   void settle() {
@@ -70,12 +72,17 @@ class InFlight {
 
  private:
   struct Held {
-    Held(Owners held, Stream stream) : owners(std::move(held)), end(stream) {}
+    Held(Owners held, Stream on) : owners(std::move(held)), stream(on), end(on) {}
+
+    bool hasEnded();
 
     Owners owners;
+    Stream stream;
     Mark end;
+    bool isExtended = false;  // by launches after `end`
   };
 
+  void askAndRelease(const Owners& needed);
   void throwLateErrors();
   void drainLateLog();
   bool hasReports() const;

@@ -33,6 +33,14 @@ Extent wholeWarps(const Extent& size) {
 
 }  // namespace
 
+void launchNow(const Configuration& configuration, abi::Arguments& arguments, Stream stream) {
+  const auto& [function, grid, block, sharedBytes] = configuration;
+  std::array<void*, 2> parameters = parametersOf(arguments);
+  check(driver().launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                        sharedBytes, stream, parameters.data(), nullptr),
+        "launch the kernel");
+}
+
 Extent blockOf(const abi::Arguments& arguments) {
   const abi::Parameters& parameters = arguments.parameters;
   return arguments.bounds.observesGroup ? wholeWarps(extentOf(parameters.groupSize))

@@ -4,11 +4,35 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string>
 
 #include "backends/cuda/abi.h"
+#include "backends/cuda/driver.h"
 #include "core/device/device.h"
 
 namespace anymetal::cuda {
+
+// All of one launch but its arguments.
+struct Configuration {
+  Function function;
+  core::Extent grid;
+  core::Extent block;
+  uint32_t sharedBytes;
+};
+
+// One that is kept for later.
+struct Launch : Configuration {
+  const std::string* kernel;
+  bool isConcurrent;  // as in core::Dispatch
+  abi::Arguments arguments;
+};
+
+// The driver takes as many of these as the kernel declares.
+inline std::array<void*, 2> parametersOf(abi::Arguments& arguments) {
+  return {&arguments.parameters, &arguments.bounds};
+}
+
+void launchNow(const Configuration& configuration, abi::Arguments& arguments, Stream stream);
 
 // The same for all of a dispatch's launches.
 core::Extent blockOf(const abi::Arguments& arguments);
@@ -20,7 +44,7 @@ core::Extent countBlocks(const abi::Arguments& arguments, const core::Extent& bl
 // Sets the parameters' origin and calls `launch(const core::Extent& grid)`: once, unless there are
 // more blocks than CUDA allows.
 template <typename Call>
-void forEachLaunch(abi::Parameters& parameters, const core::Extent& blocks, Call launch) {
+void forEachGrid(abi::Parameters& parameters, const core::Extent& blocks, Call launch) {
   constexpr core::Extent kMaxGrid = {INT32_MAX, 65535, 65535};
   for (uint64_t z = 0; z < blocks[2]; z += kMaxGrid[2]) {
     for (uint64_t y = 0; y < blocks[1]; y += kMaxGrid[1]) {

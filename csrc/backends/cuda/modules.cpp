@@ -3,7 +3,6 @@
 #include <map>
 #include <utility>
 
-#include "backends/cuda/launches.h"
 #include "core/compile/program.h"
 #include "core/support/fork.h"
 #include "core/support/hash.h"
@@ -102,16 +101,8 @@ const std::shared_ptr<const Code>& Code::with(Policy policy) const {
 }
 
 void Code::launch(abi::Arguments& arguments, Stream stream) const {
-  const core::Extent block = blockOf(arguments);
-  const core::Extent blocks = countBlocks(arguments, block, batch_);
-  Function function = functionFor(block, blocks);
-  const uint32_t sharedBytes = variableBytes_ + arguments.bounds.sharedBytes;
-  // The driver takes as many of these as the kernel declares.
-  std::array<void*, 2> parameters = {&arguments.parameters, &arguments.bounds};
-  forEachLaunch(arguments.parameters, blocks, [&](const core::Extent& grid) {
-    check(driver().launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                          sharedBytes, stream, parameters.data(), nullptr),
-          "launch the kernel");
+  forEachLaunch(arguments, [&](const Configuration& configuration) {
+    launchNow(configuration, arguments, stream);
   });
 }
 

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "backends/cuda/device.h"
+#include "backends/cuda/launches.h"
 #include "backends/cuda/plan.h"
 #include "core/device/strays.h"
 
@@ -32,6 +33,19 @@ class Code {
   const std::shared_ptr<const Code>& with(Policy policy) const;
 
   void launch(abi::Arguments& arguments, Stream stream) const;
+
+  // Calls `visit(const Configuration&)` for each launch that launch() would make, with the
+  // arguments set for it.
+  template <typename Visit>
+  void forEachLaunch(abi::Arguments& arguments, Visit visit) const {
+    const core::Extent block = blockOf(arguments);
+    const core::Extent blocks = countBlocks(arguments, block, batch_);
+    Function function = functionFor(block, blocks);
+    const uint32_t sharedBytes = variableBytes_ + arguments.bounds.sharedBytes;
+    forEachGrid(arguments.parameters, blocks, [&](const core::Extent& grid) {
+      visit(Configuration{function, grid, block, sharedBytes});
+    });
+  }
 
   void preload(const abi::Arguments& arguments) const;  // what launch() would
 

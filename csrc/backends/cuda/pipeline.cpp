@@ -69,7 +69,7 @@ class Pipeline final : public core::Pipeline {
     blaming(kernel_.name, [&] {
       const CurrentContext current(device_);
       inFlight_.catchUp();
-      run(command, static_cast<Queue&>(queue).stream());
+      run(command, static_cast<Queue&>(queue));
     });
   }
 
@@ -86,10 +86,11 @@ class Pipeline final : public core::Pipeline {
   };
   using Slot = std::atomic<const Made*>;  // owns it
 
-  void run(const core::Dispatch& command, Stream named) {
+  void run(const core::Dispatch& command, Queue& queue) {
     const core::Bindings& bindings = command.bindings;
     Plan plan(kernel_, facts_, bindings, command.grid);
-    Dispatch dispatch(device_, inFlight_, kernel_, facts_, bindings, named);
+    Dispatch dispatch(device_, inFlight_, kernel_, facts_, bindings, queue.stream(),
+                      queue.backlog());
     for (uint32_t left = plan.needsAddress(); left; left &= left - 1) {
       const auto index = static_cast<size_t>(__builtin_ctz(left));
       plan.parameters().buffers[index] = dispatch.addressOf(bindings.buffers[index]);
@@ -195,6 +196,13 @@ class Pipeline final : public core::Pipeline {
   }
 
   void launch(const Code& code, Plan& plan, Dispatch& dispatch, const core::Dispatch& command) {
+    if (Backlog* backlog = dispatch.backlog()) {
+      if (!command.isTimed) {
+        backlog->add(name_, code, plan.arguments(), command.isConcurrent);
+        return inFlight_.noteLaunch(name_);
+      }
+      backlog->flush();
+    }
     std::unique_ptr<InFlight::Timed> timed;
     if (command.isTimed && !isCapturing(dispatch.stream())) {
       code.preload(plan.arguments());  // loading it is no part of the time

@@ -96,7 +96,8 @@ Plan::Plan(const core::Kernel& kernel, const core::Facts& facts, const core::Bin
       const Binding::Kind kind = binding.kind;
       const bool isBound = kind == Binding::Kind::kArray || kind == Binding::Kind::kValue;
       const uint64_t bytes = isBound ? binding.view.bytes - binding.offset : 0;
-      small_ = small_ && bytes <= INT32_MAX;
+      // Of the whole view, so that all offsets into one large buffer share their code.
+      small_ = small_ && bytes + (isBound ? binding.offset : 0) <= INT32_MAX;
       fromStart_ = fromStart_ && binding.offset == 0;
       whole_ = whole_ && (!parameter.reference || bytes >= parameter.type.size);
       if (kind == Binding::Kind::kArray) needsAddress_ |= 1U << index;

@@ -100,13 +100,17 @@ class StreamQueue final : public Queue {
       : Queue(owner), gpu_(device), inFlight_(inFlight) {
     const Feeding feeding(*this);
     check(driver().streamCreate(&stream_, kStreamNonBlocking), "make a stream");
+    backlog_ = std::make_unique<Backlog>(stream_);
   }
 
   StreamQueue(const StreamQueue&) = delete;
   StreamQueue& operator=(const StreamQueue&) = delete;
 
   ~StreamQueue() override {
-    cleanUp(gpu_, [this] {
+    cleanUp(gpu_, [this] { backlog_->flush(); });
+    Backlog* backlog = backlog_.release();
+    cleanUp(gpu_, [this, backlog] {
+      delete backlog;
       if (!callbacks_.empty()) driver().streamSynchronize(stream_);
       driver().streamDestroy(stream_);
       runCallbacks();
@@ -114,6 +118,7 @@ class StreamQueue final : public Queue {
   }
 
   Stream stream() const override { return stream_; }
+  Backlog* backlog() override { return backlog_.get(); }
 
   void dispatch(const core::Dispatch& dispatch) override {
     const std::scoped_lock lock(mutex_);
@@ -141,6 +146,12 @@ class StreamQueue final : public Queue {
   void finish() override {
     const CurrentContext current(gpu_);
     const OutsideCapture outside;
+    try {
+      commit({});
+    } catch (const KernelError&) {
+      waitInterruptibly(stream_);  // the launches before the one that failed may be running
+      throw;
+    }
     check(waitInterruptibly(stream_), kWait);
     commit({});
     inFlight_.settle();
@@ -148,9 +159,12 @@ class StreamQueue final : public Queue {
 
  private:
   // What a thread needs to feed the stream. Another thread may be capturing a graph.
+  // What it then gives the stream comes after all earlier commands.
   class Feeding {
    public:
-    explicit Feeding(StreamQueue& queue) : current_(queue.gpu_), lock_(queue.mutex_) {}
+    explicit Feeding(StreamQueue& queue) : current_(queue.gpu_), lock_(queue.mutex_) {
+      if (queue.backlog_) queue.backlog_->flush();
+    }
 
    private:
     const CurrentContext current_;
@@ -206,6 +220,7 @@ class StreamQueue final : public Queue {
   const Device& gpu_;
   InFlight& inFlight_;
   Stream stream_ = nullptr;
+  std::unique_ptr<Backlog> backlog_;
   std::recursive_mutex mutex_;  // a callback may feed the queue
   std::list<Callback> callbacks_;
 };

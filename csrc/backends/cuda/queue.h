@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "backends/cuda/backlog.h"
 #include "backends/cuda/device.h"
 #include "backends/cuda/in_flight.h"
 #include "core/device/queue.h"
@@ -16,6 +17,9 @@ class Queue : public core::Queue {
 
   // For the next dispatch. Null lets its arrays decide.
   virtual Stream stream() const = 0;
+
+  // Where launches on that stream may wait until the queue is committed. Null if they may not.
+  virtual Backlog* backlog() { return nullptr; }
 };
 
 // It has a stream of its own.

@@ -20,6 +20,8 @@ class Uploads {
   // The bytes are not needed after it returns. All calls name the same stream.
   Address add(const void* data, uint64_t bytes, Stream stream);
 
+  bool empty() const { return allocations_.empty(); }  // whether the stream has none to free
+
  private:
   Address addToGraph(const void* data, uint64_t bytes) const;
 

@@ -150,15 +150,20 @@ void Array::locateOnCuda() {
   onDevice_ = core::BufferView::of(std::move(allocation), readOnly);
 }
 
-bool Array::takeTensor(py::handle object, const ErrorContext& context, dlpack::Placement allowed) {
-  isTensor = tensors::isTensor(object);
-  if (!imported_.take(object, context, allowed, isTensor)) return false;
+void Array::describeImported() {
   const dlpack::Tensor& tensor = imported_.tensor();
   dtype = dtypeOfTensor(tensor);
   itemBytes = (uint64_t{tensor.bits} * tensor.lanes + 7) / 8;
   dimensions = tensor.dimensions;
   readOnly = imported_.readOnly();
   measure(tensor.shape, tensor.strides, static_cast<int64_t>(itemBytes));
+}
+
+bool Array::takeTensor(py::handle object, const ErrorContext& context, dlpack::Placement allowed) {
+  isTensor = tensors::isTensor(object);
+  if (!imported_.take(object, context, allowed, isTensor)) return false;
+  describeImported();
+  const dlpack::Tensor& tensor = imported_.tensor();
   if (allowed.isOnlyDescribed) return true;
   if (isTensor) {
     source = py::reinterpret_borrow<py::object>(object);
@@ -182,6 +187,11 @@ bool Array::takeTensor(py::handle object, const ErrorContext& context, dlpack::P
 }
 
 bool Array::take(py::handle object, const ErrorContext& context, core::Device* device) {
+  if (imported_.takeFamiliar(object, context, {device})) {
+    describeImported();
+    locateOnCuda();
+    return true;
+  }
   if (!isMlxArray(object))
     return takeBuffer(object, context) || takeTensor(object, context, {device});
   source = py::reinterpret_borrow<py::object>(object);

@@ -61,6 +61,7 @@ class Array {
  private:
   bool takeBuffer(py::handle object, const ErrorContext& context);
   bool takeTensor(py::handle object, const ErrorContext& context, dlpack::Placement allowed);
+  void describeImported();
   void locateOnMetal(py::handle object, const ErrorContext& context, core::Device& device);
   void locateOnCuda();
 

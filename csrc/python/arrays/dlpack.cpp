@@ -2,6 +2,7 @@
 
 #include <anymetal/error.h>
 
+#include <unordered_map>
 #include <utility>
 
 #include "backends/registry.h"
@@ -43,11 +44,25 @@ core::Device* requireUsable(int32_t type, int32_t number, const ErrorContext& co
       device ? ", which a kernel on " + device->name() + " cannot use" : "");
 }
 
+// The exports of JAX's arrays that are still held, by array. Such an array never changes, so one
+// export serves many launches. Keeping it for longer would stop JAX from freeing or donating the
+// memory. The GIL guards this.
+auto& heldExports() {
+  static auto* exports = new std::unordered_map<PyObject*, std::weak_ptr<ImportedTensor>>;
+  return *exports;
+}
+
+py::handle jaxArrayType;  // the GIL guards it
+
 }  // namespace
 
-ImportedTensor::~ImportedTensor() {
+ImportedTensor::~ImportedTensor() { release(); }
+
+void ImportedTensor::release() {
   if (versioned_ && versioned_->release) versioned_->release(versioned_);
   if (unversioned_ && unversioned_->release) unversioned_->release(unversioned_);
+  versioned_ = nullptr;
+  unversioned_ = nullptr;
 }
 
 const Tensor& ImportedTensor::tensor() const {
@@ -63,17 +78,69 @@ bool ImportedTensor::readOnly() const {
 }
 
 std::shared_ptr<void> ImportedTensor::handOver() {
-  const std::shared_ptr<ImportedTensor> heir(new ImportedTensor, [](ImportedTensor* held) {
+  if (heir_) return heir_;
+  heir_.reset(new ImportedTensor, [](ImportedTensor* held) {
     const py::gil_scoped_acquire gil;
+    const auto entry = heldExports().find(held->source_.ptr());
+    if (entry != heldExports().end() && entry->second.expired()) heldExports().erase(entry);
     delete held;
   });
   viewed_ = tensor();
-  std::swap(heir->versioned_, versioned_);
-  std::swap(heir->unversioned_, unversioned_);
-  return heir;
+  std::swap(heir_->versioned_, versioned_);
+  std::swap(heir_->unversioned_, unversioned_);
+  if (source_) heldExports()[source_.ptr()] = heir_;
+  heir_->source_ = std::move(source_);
+  heir_->cuda_ = cuda_;
+  return heir_;
 }
 
-void ImportedTensor::askForStream(py::handle object, int32_t ordinal) {
+bool ImportedTensor::shareExport(py::handle object) {
+  const auto entry = heldExports().find(object.ptr());
+  std::shared_ptr<ImportedTensor> held =
+      entry == heldExports().end() ? nullptr : entry->second.lock();
+  static PyObject* const isDeleted = PyUnicode_InternFromString("is_deleted");
+  if (!held || owned(PyObject_CallMethodNoArgs(object.ptr(), isDeleted)).ptr() != Py_False)
+    return false;
+  viewed_ = held->tensor();
+  cuda_ = held->cuda_;
+  heir_ = std::move(held);
+  return true;
+}
+
+// Without the buffer protocol and __dlpack_device__, which together take as long as the export.
+bool ImportedTensor::exportFromJax(py::handle object, const ErrorContext& context,
+                                   Placement allowed) {
+  PyObject* platform = PyObject_CallMethod(object.ptr(), "platform", nullptr);
+  if (!platform) takeErrorText();  // __dlpack__ will say what is wrong
+  if (!platform || textOf(owned(platform)) != "gpu") return false;
+  cuda_ = {nullptr, streamAt(0), false, true};
+  askForCapsule(object, object.attr("__dlpack__"), context);
+  if (!isCuda(tensor().deviceType)) {  // pinned host memory, for which the host must wait
+    release();
+    cuda_ = {};
+    return false;
+  }
+  cuda_.device = requireUsable(kCuda, tensor().deviceNumber, context, allowed);
+  source_ = py::reinterpret_borrow<py::object>(object);
+  return true;
+}
+
+bool ImportedTensor::takeFamiliar(py::handle object, const ErrorContext& context,
+                                  Placement allowed) {
+  if (!allowed.device) return false;
+  if (py::type::handle_of(object).is(jaxArrayType)) {
+    return shareExport(object) || exportFromJax(object, context, allowed);
+  }
+  if (!cupy::view(object, viewed_, axes_)) return false;
+  source_ = py::reinterpret_borrow<py::object>(object);
+  cuda_.device = requireUsable(kCuda, viewed_.deviceNumber, context, allowed);
+  cuda_.stream = streamAt(cupy::currentStream(viewed_.deviceNumber));
+  cuda_.isCurrent = true;
+  return true;
+}
+
+// Returns whether it is CuPy's.
+bool ImportedTensor::askForStream(py::handle object, int32_t ordinal) {
   static py::handle ask;  // the GIL guards it; an import may release that, so no initialiser does
   if (!ask) {
     ask = py::object(py::module_::import("anymetal._arrays.binding").attr("cuda_order")).release();
@@ -82,6 +149,11 @@ void ImportedTensor::askForStream(py::handle object, int32_t ordinal) {
   cuda_.isCurrent = !order[0].is_none();
   cuda_.stream = streamAt(cuda_.isCurrent ? order[0].cast<uintptr_t>() : 0);
   cuda_.readOnly = order[1].cast<bool>();
+  if (cuda_.readOnly) {
+    source_ = py::reinterpret_borrow<py::object>(object);
+    std::exchange(jaxArrayType, py::type::handle_of(object).inc_ref()).dec_ref();
+  }
+  return order[2].cast<bool>();
 }
 
 const Exchange* ImportedTensor::exchangeOf(py::handle object) {
@@ -105,17 +177,25 @@ bool ImportedTensor::takeCapsule(py::handle object, const ErrorContext& context,
                                  Placement allowed) {
   const py::object method = optionalAttribute(object, "__dlpack__");
   if (!method) return false;
+  bool isCuPys = false;
   if (const py::object where = optionalAttribute(object, "__dlpack_device__")) {
     if (PyObject* answer = PyObject_CallNoArgs(where.ptr())) {
       const py::tuple place = owned(answer);
       const int32_t number = py::int_(place[1]);
       const int32_t type = py::int_(place[0]);
       requireUsable(type, number, context, allowed);
-      if (isCuda(type)) askForStream(object, number);
+      isCuPys = isCuda(type) && askForStream(object, number);
     } else {
       takeErrorText();  // __dlpack__ will say what is wrong
     }
   }
+  askForCapsule(object, method, context);
+  if (isCuPys) cupy::learnFrom(object, tensor());
+  return true;
+}
+
+void ImportedTensor::askForCapsule(py::handle object, py::handle method,
+                                   const ErrorContext& context) {
   const py::dict options(py::arg("max_version") = py::make_tuple(kMajorVersion, 0));
   // We work on a framework's own stream if we can learn it. Else it must order its work before
   // ours.
@@ -147,7 +227,6 @@ bool ImportedTensor::takeCapsule(py::handle object, const ErrorContext& context,
     context.refuse<ArgumentTypeError>("expects an array, got a ", typeName(object),
                                       " whose __dlpack__ gives no tensor of DLPack 0 or 1");
   }
-  return true;
 }
 
 bool ImportedTensor::view(py::handle object, const Exchange& exchange) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/device/device.h"
+#include "python/arrays/cupy.h"
 #include "python/arrays/dlpack_abi.h"
 #include "python/error_context.h"
 #include "python/support.h"
@@ -33,6 +34,10 @@ class ImportedTensor {
   // caller then reads the shape and the strides before any Python code runs.
   bool take(py::handle object, const ErrorContext& context, Placement allowed, bool isHeldTensor);
 
+  // A quicker take() for CuPy's and JAX's arrays on an NVIDIA GPU, once one has gone the usual way.
+  // False for any other.
+  bool takeFamiliar(py::handle object, const ErrorContext& context, Placement allowed);
+
   bool isOnMetal() const;
 
   // Where a tensor on an NVIDIA GPU is, and how work on it is ordered.
@@ -56,10 +61,17 @@ class ImportedTensor {
   bool takeCapsule(py::handle object, const ErrorContext& context, Placement allowed);
 
   bool view(py::handle object, const Exchange& exchange);
-  void askForStream(py::handle object, int32_t ordinal);
+  void askForCapsule(py::handle object, py::handle method, const ErrorContext& context);
+  bool shareExport(py::handle object);
+  bool exportFromJax(py::handle object, const ErrorContext& context, Placement allowed);
+  void release();
+  bool askForStream(py::handle object, int32_t ordinal);
 
   CudaPlace cuda_;
-  Tensor viewed_;  // counts if neither of these is set
+  Tensor viewed_;  // counts if neither `versioned_` nor `unversioned_` is set
+  cupy::Axes axes_;
+  py::object source_;  // an array of CuPy's that is only viewed, or one of JAX's
+  std::shared_ptr<ImportedTensor> heir_;
   Versioned* versioned_ = nullptr;
   Unversioned* unversioned_ = nullptr;
 };

@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "sdk/dispatch/spinning.h"
 #include "sdk/dispatch/workers.h"
 #include "sdk/objc/runtime.h"
 
@@ -53,8 +54,9 @@ intptr_t dispatch_semaphore_wait(dispatch_semaphore_t object, dispatch_time_t de
   HELD AMSemaphore* semaphore = static_cast<AMSemaphore*>(object);
   std::unique_lock lock(semaphore->mutex);
   ++semaphore->waiters;
-  const bool taken =
-      waitUntil(semaphore->changed, lock, deadline, [&] { return semaphore->value > 0; });
+  const auto isFree = [&] { return semaphore->value > 0; };
+  if (deadline == DISPATCH_TIME_FOREVER) spinUntil(lock, isFree);
+  const bool taken = waitUntil(semaphore->changed, lock, deadline, isFree);
   --semaphore->waiters;
   semaphore->value -= taken;
   return !taken;

@@ -6,7 +6,9 @@
 
 #include <deque>
 #include <map>
+#include <utility>
 
+#include "sdk/dispatch/spinning.h"
 #include "sdk/objc/runtime.h"
 
 namespace anymetal::dispatch {
@@ -41,14 +43,24 @@ struct Workers {
   std::condition_variable added;
   std::deque<dispatch_block_t> serial, concurrent;
   size_t threads = 0, busy = 0, busyConcurrent = 0;
+  bool hasSpinner = false;
 
   size_t ready() const {
     return serial.size() + std::min(concurrent.size(), kMostConcurrentThreads - busyConcurrent);
   }
 
+  bool awaitBlock(std::unique_lock<std::mutex>& lock) {
+    const auto hasBlock = [&] { return ready() > 0; };
+    if (!std::exchange(hasSpinner, true)) {
+      spinUntil(lock, hasBlock);
+      hasSpinner = false;
+    }
+    return added.wait_for(lock, kLongestIdleTime, hasBlock);
+  }
+
   void run() {
     std::unique_lock lock(mutex);
-    while (added.wait_for(lock, kLongestIdleTime, [&] { return ready() > 0; })) {
+    while (awaitBlock(lock)) {
       const bool isConcurrent = serial.empty();
       auto& blocks = isConcurrent ? concurrent : serial;
       ++busy, busyConcurrent += isConcurrent;
@@ -99,7 +111,7 @@ void runOnWorker(dispatch_block_t block, bool isSerial) {
     workers.threads += startThread<Workers>();
     if (workers.threads == 0) objc::fatal("cannot start a thread for a dispatch queue");
   }
-  workers.added.notify_one();
+  if (!workers.hasSpinner || workers.ready() > 1) workers.added.notify_one();
 }
 
 }  // namespace anymetal::dispatch

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from .frameworks import JAX, MLX, Framework, of_array
+from .frameworks import CUPY, JAX, MLX, Framework, of_array
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,14 +26,14 @@ def wait_for_metal() -> None:
         framework.wait_for_metal()
 
 
-def cuda_order(array: Any, ordinal: int) -> tuple[int | None, bool]:
-    """The current stream of the array's framework, if it has one, and whether it is read-only.
+def cuda_order(array: Any, ordinal: int) -> tuple[int | None, bool, bool]:
+    """Its framework's current stream, if any, whether it is JAX's, and whether it is CuPy's.
 
     This serves arrays whose type has no exchange table of DLPack's.
     """
     framework = of_array(array.__class__)
     stream = framework.cuda_stream(ordinal) if framework else None
-    return stream, isinstance(array, JAX.loaded_class(JAX.array_class))
+    return stream, isinstance(array, JAX.loaded_class(JAX.array_class)), framework is CUPY
 
 
 def evaluate_mlx_array(array: Any) -> str:

@@ -283,8 +283,8 @@ def _refuse_torch_gradient(*_: object) -> NoReturn:
     )
 
 
-MLX, NUMPY, JAX = Mlx(), NumPy(), Jax()
-_ALL = (MLX, Torch(), NUMPY, CuPy(), JAX)
+MLX, NUMPY, CUPY, JAX = Mlx(), NumPy(), CuPy(), Jax()
+_ALL = (MLX, Torch(), NUMPY, CUPY, JAX)
 
 
 @functools.lru_cache(maxsize=64)

@@ -17,7 +17,7 @@ def cases_in(*files):
     return re.findall(r"^CASE\((\w+)\)", text, re.MULTILINE)
 
 
-SELF_CHECKING = cases_in("queues.m", "resources.m", "libraries.m")
+SELF_CHECKING = cases_in("queues.m", "repeats.m", "resources.m", "libraries.m")
 BROKEN = dict(
     re.findall(r'^BROKEN\((\w+), "(.*?)"\)', (HERE / "rules.m").read_text(), re.MULTILINE)
 )

@@ -9,6 +9,8 @@
 #include "core/kernel/checks.h"
 #include "core/support/interrupt.h"
 #include "core/support/system.h"
+#include "sdk/dispatch/spinning.h"
+#include "sdk/metal/support/machine.h"
 
 namespace anymetal::sdk {
 namespace {
@@ -96,6 +98,7 @@ void Scheduler::helpUntil(Lock& lock, const Condition& isDone, const char* hint)
       continue;
     }
     if (canRun()) wakeThread();
+    if (!machine().isHost && dispatch::spinUntil(lock, isDone)) break;
     if (progressed_.wait_for(lock, kSuspiciousWait) == std::cv_status::timeout && !isRunning_ &&
         waitingHandlers_ == 0) {
       printOnce(hint);
@@ -198,6 +201,7 @@ void Scheduler::serve() {
   while (!isClosed_ || canRun()) {
     if (canRun()) {
       runNext(lock);
+      if (!machine().isHost) dispatch::spinUntil(lock, [&] { return isClosed_ || canRun(); });
     } else if (std::exchange(seen, commits_) != commits_) {
       isDozing_ = true;
       hasWork_.wait_for(lock, kDoze);
