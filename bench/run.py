@@ -18,6 +18,7 @@ import corpus_compiling
 import host_api
 import images
 import llama
+import llama_gpu
 import matrices
 import matvec
 import mps
@@ -51,6 +52,7 @@ SECTIONS = (
     "torch",
     "mps",
     "llama",
+    "llama-gpu",
 )
 
 
@@ -120,6 +122,8 @@ def measure(
             return mps.measure(options.rounds) if sys.platform == "linux" else []
         case "llama":
             return llama.measure(options.rounds)
+        case "llama-gpu":
+            return llama_gpu.measure(options.rounds)
         case "sanitizer":
             return sanitized.kernels(options.kernels, options.rounds)
         case "corpus-compile":

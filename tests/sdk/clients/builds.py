@@ -101,6 +101,10 @@ def logits(release=False):
     return _against_llama("clang", HERE / "logits.c", name, "-lllama", release=release)
 
 
+def speed():
+    return _against_llama("clang", HERE / "speed.c", "speed", "-O2", "-lllama", release=True)
+
+
 @functools.cache
 def whisper():
     """It has its own, older ggml."""

@@ -41,11 +41,11 @@ def whisper_tiny():
     return path
 
 
-def random_llama(path):
-    """Two layers in Q8_0, with heads as large as SmolLM's, whose tokens are bytes."""
+def _write_llama(path, sizes, matrix, rng):
+    """`matrix(name, shape)` gives a matrix's blocks and their type."""
     import gguf
 
-    width, hidden, heads, shared_heads, layers, tokens = 256, 512, 4, 2, 2, 256
+    width, hidden, heads, shared_heads, layers, tokens = sizes
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(512)
     writer.add_embedding_length(width)
@@ -63,16 +63,61 @@ def random_llama(path):
     layer |= {"ffn_gate": (hidden, width), "ffn_up": (hidden, width), "ffn_down": (width, hidden)}
     shapes = {"token_embd": (tokens, width), "output_norm": (width,), "output": (tokens, width)}
     shapes |= {f"blk.{n}.{name}": shape for n in range(layers) for name, shape in layer.items()}
-    rng, kind = np.random.default_rng(0), gguf.GGMLQuantizationType.Q8_0
     for name, shape in shapes.items():
-        values = rng.standard_normal(shape, np.float32)
         if len(shape) == 1:
-            writer.add_tensor(f"{name}.weight", 1 + values / 8)
+            writer.add_tensor(f"{name}.weight", 1 + rng.standard_normal(shape, np.float32) / 8)
         else:
-            blocks = gguf.quantize(values / shape[1] ** 0.5, kind)
+            blocks, kind = matrix(name, shape)
             writer.add_tensor(f"{name}.weight", blocks, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def random_llama(path):
+    """Two layers in Q8_0, with heads as large as SmolLM's, whose tokens are bytes."""
+    import gguf
+
+    rng, kind = np.random.default_rng(0), gguf.GGMLQuantizationType.Q8_0
+
+    def matrix(_, shape):
+        return gguf.quantize(rng.standard_normal(shape, np.float32) / shape[1] ** 0.5, kind), kind
+
+    return _write_llama(path, (256, 512, 4, 2, 2, 256), matrix, rng)
+
+
+def random_llama_7b(path, layers=32):
+    """Llama 2's shapes in Q4_0, with the last matrix in Q6_K, as llama-quantize leaves it.
+
+    To save time, each matrix is a window into one long run of random blocks.
+    """
+    import gguf
+
+    rng, kinds = np.random.default_rng(0), gguf.GGMLQuantizationType
+    width, tokens = 4096, 32000
+
+    def blocks_of(kind, scale_at, deviation):
+        """Of weights with that deviation."""
+        weights, size = gguf.GGML_QUANT_SIZES[kind]
+        count = tokens * width // weights + (1 << 16)
+        blocks = np.frombuffer(bytearray(rng.bytes(count * size)), np.uint8).reshape(count, size)
+        scales = blocks[:, scale_at : scale_at + 2].view(np.float16)
+        scales[:] = 1
+        scale = deviation / gguf.dequantize(blocks[:4096], kind).std()
+        scales[:, 0] = rng.choice(np.array([-scale, scale], np.float16), count)
+        return blocks
+
+    runs = {
+        kinds.Q4_0: blocks_of(kinds.Q4_0, 0, width**-0.5),
+        kinds.Q6_K: blocks_of(kinds.Q6_K, 208, width**-0.5),
+    }
+
+    def matrix(name, shape):
+        kind = kinds.Q6_K if name == "output" else kinds.Q4_0
+        count = shape[0] * shape[1] // gguf.GGML_QUANT_SIZES[kind][0]
+        start = rng.integers(len(runs[kind]) - count)
+        return runs[kind][start : start + count].reshape(shape[0], -1), kind
+
+    return _write_llama(path, (width, 11008, 32, 32, layers, tokens), matrix, rng)
