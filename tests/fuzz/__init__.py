@@ -9,6 +9,8 @@ A seed goes through these files in order:
     runner      runs it on a device, and compares
     shrinker    reduces a program that fails to a few lines
 
+From seed 2,000,000, `families` draws programs with more types, or in the shapes of real kernels.
+
 With `--strays`, programs also read and write out of bounds:
 
     strays      draws such accesses, and the ways in which their values travel and are dropped

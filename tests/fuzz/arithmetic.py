@@ -5,6 +5,7 @@ A value is an array with one row per lane. Only the lanes in `mask` must be defi
 
 from __future__ import annotations
 
+import ml_dtypes
 import numpy as np
 
 from .datatypes import Number, Scalar, Vector, scalar_of
@@ -30,7 +31,7 @@ def exact(value: np.ndarray, type_: Scalar, mask: np.ndarray) -> np.ndarray:
 def summable(value: np.ndarray, total: np.ndarray, type_: Scalar, mask: np.ndarray) -> None:
     """Terms whose magnitudes add up to `total` must give one sum in any order."""
     forbid(value * 4 != np.rint(value * 4), mask, "rounding")
-    forbid(total * 4 > 2 ** np.finfo(type_.code).nmant, mask, "rounding")
+    forbid(total * 4 > 2 ** ml_dtypes.finfo(type_.code).nmant, mask, "rounding")
 
 
 UFUNCS = {
@@ -53,7 +54,7 @@ def binary(op: str, type_: Number, a: np.ndarray, b: np.ndarray, mask: np.ndarra
     """`type_` is that of the operands."""
     element = scalar_of(type_)
     if element.is_float and op in ("+", "-", "*"):
-        return exact(UFUNCS[op](a.astype(float), b), element, mask)
+        return exact(UFUNCS[op](a.astype(float), b.astype(float)), element, mask)
     if op in UFUNCS:
         return UFUNCS[op](a, b)
     if op in ("<<", ">>"):
@@ -74,7 +75,7 @@ def convert(value: np.ndarray, type_: Number, mask: np.ndarray) -> np.ndarray:
         value = np.repeat(value[:, None], type_.count, axis=1)
     if element.is_float:
         return exact(value.astype(float), element, mask)
-    if element.is_integer and value.dtype.kind == "f":
+    if element.is_integer and value.dtype.kind not in "biu":
         value = value.astype(float)
         forbid((value < element.lowest) | (value > element.highest), mask, "out of range")
     return value.astype(element.code)

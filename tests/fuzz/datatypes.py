@@ -5,21 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache
 
+import ml_dtypes  # noqa: F401  (gives NumPy the dtype "bfloat16")
 import numpy as np
 
 
 @dataclass(frozen=True)
 class Scalar:
     name: str
-    code: str  # NumPy's: a kind, then a size in bytes
+    code: str  # NumPy's: a kind, then a size in bytes, or else "bfloat16"
 
     @property
     def bits(self) -> int:
-        return 8 * int(self.code[1])
+        return 16 if self.code == "bfloat16" else 8 * int(self.code[1])
 
     @property
     def is_float(self) -> bool:
-        return self.code[0] == "f"
+        return self.code[0] == "f" or self.code == "bfloat16"
 
     @property
     def is_integer(self) -> bool:
@@ -53,6 +54,27 @@ class Vector:
 
 
 @dataclass(frozen=True)
+class Tile(Vector):
+    """A simdgroup_matrix of 8 x 8, of which each thread holds two elements."""
+
+    count: int = 2
+
+    @property
+    def name(self) -> str:
+        return f"simdgroup_{self.element.name}8x8"
+
+
+@dataclass(frozen=True)
+class Matrix:
+    element: Vector  # a column
+    count: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.element.element.name}{self.count}x{self.element.count}"
+
+
+@dataclass(frozen=True)
 class Array:
     element: Type
     count: int
@@ -73,7 +95,7 @@ class Pointer:
 
 
 Number = Scalar | Vector
-Type = Scalar | Vector | Array | Struct | Pointer
+Type = Scalar | Vector | Matrix | Array | Struct | Pointer
 
 BOOL = Scalar("bool", "b1")
 CHAR, UCHAR = Scalar("char", "i1"), Scalar("uchar", "u1")
@@ -81,6 +103,7 @@ SHORT, USHORT = Scalar("short", "i2"), Scalar("ushort", "u2")
 INT, UINT = Scalar("int", "i4"), Scalar("uint", "u4")
 LONG, ULONG = Scalar("long", "i8"), Scalar("ulong", "u8")
 HALF, FLOAT = Scalar("half", "f2"), Scalar("float", "f4")
+BFLOAT = Scalar("bfloat", "bfloat16")
 INTEGERS = (CHAR, UCHAR, SHORT, USHORT, INT, UINT, LONG, ULONG)
 
 
@@ -97,7 +120,7 @@ def align_of(type_: Type) -> int:
     match type_:
         case Struct():
             return max(align_of(field) for _, field in type_.fields)
-        case Array() | Vector(packed=True):
+        case Array() | Matrix() | Vector(packed=True):
             return align_of(type_.element)
     return size_of(type_)
 
@@ -109,7 +132,7 @@ def size_of(type_: Type) -> int:
             return type_.bits // 8
         case Vector(count=3, packed=False):
             return 4 * size_of(type_.element)
-        case Vector() | Array():
+        case Vector() | Matrix() | Array():
             return type_.count * size_of(type_.element)
         case Struct():
             name, last = type_.fields[-1]
@@ -130,7 +153,7 @@ def offsets_of(struct: Struct) -> dict[str, int]:
 def leaves_of(type_: Type) -> tuple[tuple[int, Scalar], ...]:
     """The offset and type of every scalar in a type. What they do not cover is padding."""
     match type_:
-        case Vector() | Array():
+        case Vector() | Matrix() | Array():
             parts = [(i * size_of(type_.element), type_.element) for i in range(type_.count)]
         case Struct():
             parts = [(offsets_of(type_)[name], field) for name, field in type_.fields]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import tree as t
 from .datatypes import (
+    BFLOAT,
     BOOL,
     CHAR,
     FLOAT,
@@ -12,6 +13,7 @@ from .datatypes import (
     UINT,
     USHORT,
     Array,
+    Matrix,
     Scalar,
     Struct,
     Type,
@@ -31,7 +33,7 @@ def numbers_in(place: t.Place) -> list[t.Place]:
     match place.type:
         case Struct(fields=fields):
             parts = [t.Field(place, name) for name, _ in fields]
-        case Array(count=count):
+        case Array(count=count) | Matrix(count=count):
             parts = [t.Element(place, t.const(INT, index)) for index in range(count)]
         case _:
             return [place]
@@ -128,7 +130,7 @@ class Effects:
 
     def simd(self, scope: Scope) -> list[t.Statement]:
         type_ = self.s.number_type()
-        type_ = type_ if scalar_of(type_).bits < 64 else UINT
+        type_ = type_ if scalar_of(type_).bits < 64 and scalar_of(type_) != BFLOAT else UINT
         return self.keep(self.e.simd(scope, type_, 0))
 
     def load(self, scope: Scope) -> list[t.Statement]:

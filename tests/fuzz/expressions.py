@@ -15,6 +15,7 @@ from .datatypes import (
     ULONG,
     USHORT,
     Array,
+    Matrix,
     Number,
     Scalar,
     Struct,
@@ -57,7 +58,10 @@ class Expressions:
         self.addresses = Addresses(symbols)
         self.simd_weight = 0 if symbols.plain else symbols.choice([0, 1, 3, 6])
 
-    def literal(self, type_: Number) -> t.Const:
+    def literal(self, type_: Number) -> t.Expression:
+        return self.s.spelled(self.number(type_))
+
+    def number(self, type_: Number) -> t.Const:
         s, element = self.s, scalar_of(type_)
         if element.is_float:
             return t.const(type_, s.choice([-3, -1, 0.5, 1, 2, 2, 5]))
@@ -159,7 +163,7 @@ class Expressions:
 
     def part(self, scope: Scope | None, place: t.Place) -> t.Place:
         """Descend into an aggregate, down to a number. With no scope, indices are literals."""
-        while isinstance(place.type, Array | Struct):
+        while isinstance(place.type, Array | Matrix | Struct):
             if isinstance(place.type, Struct):
                 place = t.Field(place, self.s.choice(place.type.fields)[0])
             else:
@@ -241,6 +245,8 @@ class Expressions:
         weights = {"leaf": 2, "operator": 7, "library": 2, "cast": 1.5, "ternary": 1.2}
         weights |= {"simd": self.simd_weight * (element.bits < 64)}
         weights |= {"construct": 3 * isinstance(type_, Vector)}
+        if element == d.BFLOAT:  # Metal has only operators for it
+            weights |= {"library": 0, "simd": 0}
         match s.weighted(weights):
             case "leaf":
                 return self.leaf(scope, type_)

@@ -30,8 +30,10 @@ def generate(seed: int, kind: type[Generator] | None = None) -> t.Program:
 
 
 class Generator:
+    symbols = Symbols
+
     def __init__(self, seed: int) -> None:
-        self.s = s = Symbols(seed)
+        self.s = s = self.symbols(seed)
         self.effects = effects = Effects(s)
         self.e, self.addresses = effects.e, effects.addresses
         self.functions: list[t.Function] = []

@@ -18,6 +18,8 @@ class Grid:
     threads: tuple[int, ...]
     group: tuple[int, ...]
     default_group: bool = False  # the kernel cannot tell, so the dispatch names no group size
+    # The kernel ignores z and may be run twice, so a GPU gets enough copies of the grid to fill it.
+    repeatable: bool = False
 
     @property
     def groups(self) -> tuple[int, ...]:

@@ -36,6 +36,11 @@ def _leaf_offsets(type_: Type) -> np.ndarray:
     return np.array([offset for offset, _ in leaves_of(type_)])
 
 
+@cache
+def _cell(type_: Type) -> int:
+    return min(size_of(leaf) for _, leaf in leaves_of(type_))
+
+
 class Claims:
     """For each cell, the range of lanes that accessed it in one way, and before which barrier."""
 
@@ -162,7 +167,10 @@ class Memory:
 
     def check_written(self, storage: Storage, at: np.ndarray, type_: Type) -> None:
         written = storage.written
-        if written is not None and not written[at[:, None] + _leaf_offsets(type_)].all():
+        if written is None:
+            return
+        cell = _cell(storage.variable.type.element)  # a cast pointer may read part of a number
+        if not written[(at[:, None] + _leaf_offsets(type_)) // cell * cell].all():
             raise UndefinedError("never written")
 
     def claim(
@@ -178,7 +186,7 @@ class Memory:
         if not storage.can_race:
             return
         leaves = _leaf_offsets(type_)
-        cell = min(size_of(leaf) for _, leaf in leaves_of(storage.variable.type.element))
+        cell = _cell(storage.variable.type.element)
         cells = ((at[:, None] + leaves) // cell).ravel()
         lanes = np.repeat(lanes, len(leaves))
         now = self.epochs[storage.variable.space][lanes]

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from . import arithmetic, simd
+from . import arithmetic, matrices, simd
 from . import tree as t
 from .arithmetic import UndefinedError, forbid
 from .datatypes import (
@@ -32,7 +32,6 @@ from .datatypes import (
 from .memory import Memory
 
 MAX_ITERATIONS = 80
-MAX_STEPS = 6000
 MAX_CALL_DEPTH = 24
 ATOMICS = {
     "add": np.add,
@@ -134,7 +133,25 @@ class Model:
                 forbid(lane >= 32, mask, "no such lane")
                 pointer = self.address(node.target, mask)
                 self.store(node.target, pointer, simd.read_lane(value, lane, mask, 32), mask)
+            case t.TileMove():
+                self.move_tile(node, mask)
+            case t.TileProduct():
+                places = filter(None, (node.left, node.right, node.addend))
+                tiles = [self.load(place, self.address(place, mask), mask) for place in places]
+                product = matrices.tile_product(tiles, node.target.type.element, mask)
+                self.store(node.target, self.address(node.target, mask), product, mask)
         return mask
+
+    def move_tile(self, node: t.TileMove, mask: np.ndarray) -> None:
+        element, tile = node.tile.type.element, self.address(node.tile, mask)
+        operands = (self.value(x, mask) for x in (node.pointer, node.stride, *node.origin))
+        pointers = matrices.tile_addresses(element, node.transposed, mask, *operands)
+        if node.op == "load":
+            pair = np.column_stack([self.memory.load(at, element, mask) for at in pointers])
+            self.store(node.tile, tile, pair, mask)
+        else:
+            for at, value in zip(pointers, self.load(node.tile, tile, mask).T, strict=True):
+                self.memory.store(at, element, value, mask)
 
     def loop(self, node: t.Loop, mask: np.ndarray, exits: Exits) -> np.ndarray:
         if node.start:
@@ -151,7 +168,7 @@ class Model:
                 return done
             for step in node.steps:
                 self.value(step, mask)
-            if self.steps - steps_before > MAX_STEPS:
+            if self.steps - steps_before > self.program.most_steps:
                 break
         raise UndefinedError("too long a loop")
 
@@ -253,6 +270,9 @@ class Model:
                 return self.fill_in(value, node.no, mask & ~taken)
             case t.Construct():
                 return np.column_stack([self.value(part, mask) for part in node.parts])
+            case t.MatrixOp():
+                args = [(x.type, self.value(x, mask)) for x in node.arguments]
+                return matrices.operate(node.op, node.type, args, mask)
             case t.Address():
                 return self.address(node.place, mask)
             case t.Call():
@@ -286,6 +306,9 @@ class Model:
     def cast(self, node: t.Cast, value: np.ndarray, mask: np.ndarray) -> np.ndarray:
         if isinstance(node.type, Pointer):
             return value
+        if node.rounds:
+            forbid(abs(value) > 60_000, mask, "overflow")
+            return value.astype(scalar_of(node.type).code)
         if not node.bitwise:
             return arithmetic.convert(value, node.type, mask)
         dtype = dtype_of(node.type)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from . import tree as t
-from .datatypes import BOOL, Array, Pointer, Scalar, Struct, Type, Vector, scalar_of
+from .datatypes import BOOL, Array, Pointer, Scalar, Struct, Tile, Type, Vector, scalar_of
 
 RELAXED = "memory_order_relaxed"
+_GLOBAL = ("table", "constant")
 SUFFIXES = {"int": "", "uint": "u", "long": "l", "ulong": "ul", "float": "f", "half": "h"}
 
 
@@ -70,7 +69,7 @@ class Printer:
         self.globals = t.globals_of(program)
         functions = t.helpers_of(program)
         self.captures = {
-            name: [v for v in t.free_variables(function, functions) if v.kind != "table"]
+            name: [v for v in t.free_variables(function, functions) if v.kind not in _GLOBAL]
             for name, function in functions.items()
         }
 
@@ -81,6 +80,7 @@ class Printer:
             element = table.type.element
             values = (literal(element, value.item()) for value in table.data.view(element.code))
             yield f"constant {declarator(table.type, table.name)} = {{{', '.join(values)}}};"
+        yield from self.constants()
         defined: set[str] = set()
         for function in self.program.functions:
             defined.add(function.name)
@@ -103,6 +103,17 @@ class Printer:
 
     def of_kind(self, kind: str) -> list[t.Variable]:
         return [variable for variable in self.globals if variable.kind == kind]
+
+    def constants(self) -> Iterator[str]:
+        for index, variable in enumerate(self.of_kind("constant")):
+            type_, name, attribute = variable.type, variable.name, f"[[function_constant({index})]]"
+            if variable.attribute != "unset":
+                yield f"constant {type_.name} {name} {attribute};"
+                continue
+            default = self(t.Const(type_, first_number(variable)))
+            yield f"constant {type_.name} {name}_given {attribute};"
+            is_given = f"is_function_constant_defined({name}_given)"
+            yield f"constant {type_.name} {name} = {is_given} ? {name}_given : {default};"
 
     def structs(self) -> Iterator[str]:
         found: dict[Struct, None] = {}
@@ -194,6 +205,15 @@ class Printer:
                 yield "}"
             case t.Exchange():
                 yield from ("{", *indented(self.exchange(node)), "}")
+            case t.TileMove():
+                parts = [self.place(node.tile), self.whole(node.pointer), self.whole(node.stride)]
+                if node.origin or node.transposed:
+                    origin = self.arguments(node.origin) if node.origin else "(0, 0)"
+                    parts += [f"ulong2{origin}", literal(BOOL, node.transposed)]
+                yield f"simdgroup_{node.op}({', '.join(parts)});"
+            case t.TileProduct():
+                places = ", ".join(map(self.place, t.children(node)))
+                yield f"simdgroup_multiply{'_accumulate' * bool(node.addend)}({places});"
 
     def loop(self, node: t.Loop) -> Iterator[str]:
         condition = self.whole(node.condition)
@@ -233,6 +253,8 @@ class Printer:
                 return place.name
             case t.Field():
                 return f"{self.place(place.base)}.{place.name}"
+            case t.Element() if isinstance(place.base.type, Tile):
+                return f"{self.place(place.base)}.thread_elements()[{self.whole(place.index)}]"
             case t.Element():
                 return f"{self.place(place.base)}[{self.whole(place.index)}]{mark(place.site)}"
         if place.pointer.type.reference:
@@ -253,6 +275,9 @@ class Printer:
     def __call__(self, node: t.Expression) -> str:
         """The expression, in a form that can be an operand."""
         match node:
+            case t.Const(type=Tile(element=element)):
+                value = bare(literal(element, node.value))
+                return f"make_filled_simdgroup_matrix<{element.name}, 8, 8>({value})"
             case t.Const():
                 text = literal(scalar_of(node.type), node.value)
                 return f"{node.type.name}({bare(text)})" if isinstance(node.type, Vector) else text
@@ -279,6 +304,11 @@ class Printer:
                 return name + self.arguments([node.value])
             case t.Construct():
                 return node.type.name + self.arguments(node.parts)
+            case t.MatrixOp(op="columns" | "transpose"):
+                name = node.type.name if node.op == "columns" else node.op
+                return name + self.arguments(node.arguments)
+            case t.MatrixOp():
+                return f"({f' {node.op} '.join(map(self, node.arguments))})"
             case t.Swizzle():
                 return f"{self(node.value)}.{letters(node.components)}"
             case t.Builtin() if node.name.endswith(("ballot", "mask")):
@@ -308,6 +338,10 @@ class Printer:
         return f"(&{self.place(place)})"
 
 
+def first_number(variable: t.Variable) -> float:
+    return variable.data.view(scalar_of(variable.type).code)[0].item()
+
+
 def is_atomic(place: t.Place) -> bool:
     root = t.root_of(place)
     return root is not None and root.atomic
@@ -318,8 +352,8 @@ def launch_of(program: t.Program) -> str:
     grid = program.grid
     lines = [f"threads={grid.threads}, group_size={None if grid.default_group else grid.group}"]
     for variable in t.globals_of(program):
-        if variable.kind == "buffer" and isinstance(variable.type, Scalar):
-            lines.append(f"{variable.name} = {np.frombuffer(variable.data, variable.type.code)[0]}")
+        if variable.kind in ("buffer", "constant") and not isinstance(variable.type, Array):
+            lines.append(f"{variable.name} = {first_number(variable)}")
         elif variable.kind in ("buffer", "dynamic"):
             lines.append(f"{variable.name}[{variable.type.count}]")
     return f"// {'; '.join(lines)}\n"

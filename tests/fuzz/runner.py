@@ -12,10 +12,11 @@ import numpy as np
 from . import tree as t
 from .datatypes import Array, Scalar, Struct, Vector, leaves_of, round_up, size_of
 from .model import expected
-from .printer import source_of
+from .printer import first_number, source_of
 
 GUARD_BYTES = 512
 GUARD_VALUE = 0xA5
+GPU_THREADS = 1 << 20  # enough for a back end to run several threadgroups in one
 
 
 def fenced(size: int, at_end: bool) -> np.ndarray:
@@ -78,32 +79,48 @@ class Binding:
         return None
 
 
-def compiled(program: t.Program, device: str | None) -> Callable[..., None]:
+def loaded(program: t.Program, device: str | None) -> Callable[..., None]:
+    """Its first call compiles only what that dispatch needs."""
     import anymetal
 
+    constants = {}
+    for variable in t.globals_of(program):
+        if variable.kind == "constant" and variable.attribute != "unset":
+            value, count = first_number(variable), getattr(variable.type, "count", 0)
+            constants[variable.name] = [value] * count or value
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", anymetal.CompileWarning)  # such as that of x == x
-        kernel = anymetal.compile_shader(source_of(program), device=device).fuzz
+        library = anymetal.compile_shader(source_of(program), device=device)
+        return library.get_kernel_function("fuzz", constants=constants)
+
+
+def compiled(program: t.Program, device: str | None) -> Callable[..., None]:
+    kernel = loaded(program, device)
     kernel.compile(device)
     return kernel
 
 
-def run(program: t.Program, kernel: Callable[..., None]) -> str | None:
+def run(program: t.Program, kernel: Callable[..., None], fills_gpu: bool = False) -> str | None:
     """The first difference from the model, if there is one."""
     answers = expected(program)
     bindings = [Binding(variable, index) for index, variable in enumerate(answers)]
-    launch(program, kernel, [binding.argument() for binding in bindings])
+    launch(program, kernel, [binding.argument() for binding in bindings], fills_gpu)
     differences = (binding.difference(answers[binding.variable]) for binding in bindings)
     return next(filter(None, differences), None)
 
 
-def launch(program: t.Program, kernel: Callable[..., None], arguments: list) -> None:
+def launch(
+    program: t.Program, kernel: Callable[..., None], arguments: list, fills_gpu: bool = False
+) -> None:
     dynamic = [variable for variable in t.globals_of(program) if variable.kind == "dynamic"]
     memory = {index: round_up(size_of(v.type), 16) for index, v in enumerate(dynamic)}
     grid = program.grid
+    threads, group = grid.threads, grid.group
+    if grid.repeatable and fills_gpu:
+        threads, group = (*(*threads, 1)[:2], GPU_THREADS // grid.lanes), (*group, 1, 1)[:3]
     kernel(
         *arguments,
-        threads=grid.threads,
-        group_size=None if grid.default_group else grid.group,
+        threads=threads,
+        group_size=None if grid.default_group else group,
         threadgroup_memory=memory or None,
     )

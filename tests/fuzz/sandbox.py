@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import multiprocessing
 import os
 import signal
@@ -14,8 +16,9 @@ from typing import NamedTuple
 
 from .arithmetic import UndefinedError
 from .calls import FIRST_SEED, CallGenerator
+from .families import FIRST_FAMILY_SEED, family_of
 from .generator import generate
-from .runner import compiled, run
+from .runner import compiled, loaded, run
 from .strays import StrayGenerator
 from .tree import Program
 from .trials import run_trials
@@ -53,10 +56,15 @@ class Sandbox:
                 start_new_session=True,  # so that a compiler it started ends with it
             )
 
+    def kill(self) -> None:
+        """Any thread may call this."""
+        if (child := self.child) and child.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+
     def stop(self) -> None:
         if self.child:
-            if self.child.poll() is None:
-                os.killpg(self.child.pid, signal.SIGKILL)
+            self.kill()
             self.child.wait()
             self.connection.close()
             self.child = None
@@ -65,7 +73,7 @@ class Sandbox:
         """Try a program, or the program of a seed."""
         if not self.child:
             self.start()
-        stage, seconds = "compiling", COMPILE_SECONDS
+        stage, seconds = "compiling or running", COMPILE_SECONDS
         try:
             self.connection.send((program, self.device, self.strays))
             while self.connection.poll(seconds):
@@ -86,13 +94,15 @@ class _StraysInCalls(CallGenerator, StrayGenerator):
 
 
 def program_of(seed: int, strays: bool) -> Program:
+    if seed >= FIRST_FAMILY_SEED and not strays:
+        return generate(seed, family_of(seed))
     if seed >= FIRST_SEED:
         return generate(seed, _StraysInCalls if strays else CallGenerator)
     return generate(seed, StrayGenerator if strays else None)
 
 
 def serve(connection: Connection) -> None:
-    """Answer each program with None once it is compiled, and then with its outcome."""
+    """Answer each program with its outcome, and before that with None if it is compiled ahead."""
     while True:
         try:
             program, device, strays = connection.recv()
@@ -100,12 +110,17 @@ def serve(connection: Connection) -> None:
             return
         try:
             program = program_of(program, strays) if isinstance(program, int) else program
-            kernel = compiled(program, device)
             if strays:  # a call may compile another form of the kernel, so it gets as long
-                connection.send(run_trials(program, kernel))
+                connection.send(run_trials(program, compiled(program, device)))
                 continue
-            connection.send(None)
-            difference = run(program, kernel)
+            # After compile(), a small dispatch takes the general code. Most get their own, which
+            # is also half the work.
+            if math.prod(program.grid.threads) % 5 == 0 and not program.grid.repeatable:
+                kernel = compiled(program, device)
+                connection.send(None)
+            else:
+                kernel = loaded(program, device)
+            difference = run(program, kernel, fills_gpu=(device or "").startswith("cuda"))
             connection.send(("wrong", difference) if difference else ("right", ""))
         except UndefinedError as error:
             connection.send(("undefined", str(error)))

@@ -109,7 +109,9 @@ def grids(program: t.Program) -> Iterator[Callable[[], t.Program]]:
             if 0 < count < threads:
                 shapes = zip((grid.threads, grid.group), (count, size), strict=True)
                 smaller = [(*shape[:axis], new, *shape[axis + 1 :]) for shape, new in shapes]
-                yield partial(replace, program, grid=Grid(*smaller, grid.default_group))
+                yield partial(
+                    replace, program, grid=Grid(*smaller, grid.default_group, grid.repeatable)
+                )
 
 
 def simplifications(program: t.Program) -> Iterator[Callable[[], t.Program]]:

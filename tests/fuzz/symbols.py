@@ -93,11 +93,12 @@ class Symbols(random.Random):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         # A plain kernel cannot observe its group, which frees the back end to choose any shape.
-        self.plain = self.random() < 0.25
-        self.grid = draw_grid(self, self.plain)
+        self.plain, self.grid = self.dispatch()
         self.threads = math.prod(self.grid.threads)
         self.group_size = math.prod(self.grid.group)
-        self.dimensions = 3 if self.chance(0.2) else len(self.grid.threads)
+        self.dimensions = (
+            3 if self.chance(0.2) and not self.grid.repeatable else len(self.grid.threads)
+        )
         self.position_type = USHORT if self.chance(0.1) else UINT
         self.counts: Counter[str] = Counter()
         self.inputs: dict[str, t.Variable] = {}
@@ -113,6 +114,14 @@ class Symbols(random.Random):
         for axis in range(1, self.dimensions):
             size = t.binary("*", size, self.input("threads_per_threadgroup", axis))
         self.size = self.define("size", size)
+
+    def dispatch(self) -> tuple[bool, Grid]:
+        plain = self.chance(0.25)
+        return plain, draw_grid(self, plain)
+
+    def spelled(self, value: t.Const) -> t.Expression:
+        """A value that is known when the kernel is compiled."""
+        return value
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability

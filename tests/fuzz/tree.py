@@ -30,6 +30,36 @@ class Expression(Node):
 
     type: Type
 
+    def __add__(self, other: Expression | float) -> Expression:
+        return binary("+", self, other)
+
+    def __sub__(self, other: Expression | float) -> Expression:
+        return binary("-", self, other)
+
+    def __mul__(self, other: Expression | float) -> Expression:
+        return binary("*", self, other)
+
+    def __floordiv__(self, other: Expression | int) -> Expression:
+        return binary("/", self, other)
+
+    def __mod__(self, other: Expression | int) -> Expression:
+        return binary("%", self, other)
+
+    def __and__(self, other: Expression | int) -> Expression:
+        return binary("&", self, other)
+
+    def __or__(self, other: Expression | int) -> Expression:
+        return binary("|", self, other)
+
+    def __lshift__(self, other: Expression | int) -> Expression:
+        return binary("<<", self, other)
+
+    def __rshift__(self, other: Expression | int) -> Expression:
+        return binary(">>", self, other)
+
+    def __lt__(self, other: Expression | float) -> Expression:
+        return binary("<", self, other)
+
 
 class Statement(Node):
     pass
@@ -44,12 +74,12 @@ class Variable(Place):
 
     name: str
     type: Type
-    kind: Literal["local", "input", "buffer", "table", "static", "dynamic"] = "local"
+    kind: Literal["local", "input", "buffer", "table", "constant", "static", "dynamic"] = "local"
     space: str = "thread"
     writable: bool = True
-    attribute: str = ""  # of an input
+    attribute: str = ""  # of an input, or "unset" for a function constant that takes its default
     atomic: bool = False
-    data: np.ndarray | None = None  # the first bytes of a buffer or table
+    data: np.ndarray | None = None  # the first bytes of a buffer, table or function constant
 
 
 @node
@@ -147,6 +177,7 @@ class Cast(Expression):
     type: Type
     value: Expression
     bitwise: bool = False
+    rounds: bool = False  # a float to a narrower one. Any other cast must be exact
 
 
 @node
@@ -168,6 +199,15 @@ class Builtin(Expression):
 
     type: Number
     name: str
+    arguments: tuple[Expression, ...]
+
+
+@node
+class MatrixOp(Expression):
+    """What has a floatNxM among its operands, or makes one from its columns."""
+
+    type: Type
+    op: Literal["columns", "transpose", "+", "-", "*"]
     arguments: tuple[Expression, ...]
 
 
@@ -303,6 +343,28 @@ class Exchange(Statement):
 
 
 @node
+class TileMove(Statement):
+    """`simdgroup_load` or `simdgroup_store`. The origin is a column and a row in memory."""
+
+    op: Literal["load", "store"]
+    tile: Place
+    pointer: Expression
+    stride: Expression
+    origin: tuple[Expression, ...] = ()
+    transposed: bool = False
+
+
+@node
+class TileProduct(Statement):
+    """`target = left * right + addend`."""
+
+    target: Place
+    left: Place
+    right: Place
+    addend: Place | None
+
+
+@node
 class Function(Node):
     """A helper. What it uses of its caller's variables is printed as further parameters."""
 
@@ -318,6 +380,7 @@ class Program(Node):
     grid: Grid
     functions: tuple[Function, ...]
     body: Body
+    most_steps: int = 6000  # the expressions that one loop may evaluate
 
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
