@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import apple_gpu
+import array_ops
 import bounds
 import corpus
 import corpus_compiling
@@ -40,6 +41,7 @@ SECTIONS = (
     "corpus",
     "matrices",
     "matvec",
+    "ops",
     "precompiled",
     "sanitizer",
     "compile",
@@ -112,6 +114,8 @@ def measure(
             return apple_gpu.kernels(options.kernels, options.rounds)
         case "cuda":
             return nvidia_gpu.measure(options.kernels, options.rounds)
+        case "ops":
+            return array_ops.measure(options.rounds)
         case "precompiled":
             return precompiled.measure(options.rounds)
         case "torch":

@@ -31,7 +31,6 @@ NEEDS = {
     "tests/kernels/test_ops_elementwise.py*kind_of_the_first_array*": {BFLOAT},
     "tests/kernels/test_ops_rows.py*": {FUNCTIONS},
     "tests/kernels/test_ops_*bfloat*": {BFLOAT},
-    "tests/kernels/test_ops_*matmul*": {MATRICES},
     "tests/mlx/test_mlx_lm.py*": {FUNCTIONS, MATRICES, BFLOAT},
     "tests/tensors/*": {FUNCTIONS, MATRICES, BFLOAT},
     "tests/test_demo.py*": {FUNCTIONS},

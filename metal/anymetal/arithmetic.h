@@ -26,6 +26,11 @@ inline bool is_awkward(T divisor) {
 
 template <typename T>
 inline T floor_quotient(T a, T b) {
+  if (sizeof(T) <= 2) {
+    // Half a step towards b keeps the quotient further from a whole number than its rounding error.
+    const float quotient = (float(a) + (b < T(0) ? -0.5f : 0.5f)) / float(b);
+    return T(int(b == T(0) ? 0.0f : metal::floor(quotient)));
+  }
   if (is_awkward(b)) return b == T(0) ? T(0) : T(0ul - ulong(a));
   const T quotient = a / b;
   return T(quotient - T(signs_differ(T(a - quotient * b), b)));
@@ -33,6 +38,7 @@ inline T floor_quotient(T a, T b) {
 
 template <typename T>
 inline T floor_rest(T a, T b) {
+  if (sizeof(T) <= 2) return b == T(0) ? T(0) : T(uint(a) - uint(floor_quotient(a, b)) * uint(b));
   if (is_awkward(b)) return T(0);
   const T rest = a % b;
   return signs_differ(rest, b) ? T(rest + b) : rest;

@@ -40,8 +40,27 @@ kernel void binary(device binary_result<T, Functor>* out [[buffer(0)]],
   out[i] = binary_result<T, Functor>(apply(compute_t<T>(x[i]), compute_t<T>(y[i])));
 }
 
-// A threadgroup takes one run at a time. Contiguous runs have a loop of their own, in
-// which the compiler can see that neighbouring threads use neighbouring memory.
+// A SIMD group's worth of narrow integers is too little work for the tests and branches around it.
+// So where it can, a thread takes four elements at a time, which lie 32 apart.
+template <typename T>
+struct Four {
+  T values[4];
+
+  static bool suits(Elements out, Elements x, Elements y, uint threads) {
+    const bool are_plain = (out.jump | x.jump | y.jump) == 0 && ulong(x.step | y.step) <= 1;
+    return sizeof(compute_t<T>) <= 2 && are_plain && out.step == 1 && threads % 32 == 0;
+  }
+
+  static ulong first_of(uint tid) { return tid / 32 * 128 + tid % 32; }
+
+  static Four load(const device T* x, long step, ulong i) {
+    const T repeated = step == 0 ? x[0] : T();  // see Elements::load
+    if (step == 0) return {{repeated, repeated, repeated, repeated}};
+    return {{x[i], x[i + 32], x[i + 64], x[i + 96]}};
+  }
+};
+
+// A threadgroup takes one patch at a time.
 template <typename T, typename Functor>
 kernel void strided_unary(device unary_result<T, Functor>* out [[buffer(0)]],
                           const device T* x [[buffer(1)]], constant long* shape [[buffer(2)]],
@@ -53,17 +72,24 @@ kernel void strided_unary(device unary_result<T, Functor>* out [[buffer(0)]],
                           uint size [[threads_per_threadgroup]]) {
   Functor apply = functor;
   using Result = unary_result<T, Functor>;
-  const ulong runs = run_count(shape, rank);
-  for (ulong r = group; r < runs; r += groups) {
-    const Run<long2> run = strided_run(r, shape, strides, rank);
-    if (run.step.x == 1 && run.step.y == 1) {
-      for (uint i = tid; i < run.length; i += size) {
-        out[run.start.x + i] = Result(apply(compute_t<T>(x[run.start.y + i])));
+  const Patches<long2> patches(shape, strides, rank);
+  for (ulong p = group; p < patches.count; p += groups) {
+    const Patch<long2> patch = patches.at(p, size);
+    const bool by_fours = Four<T>::suits(patch.of(0), patch.of(1), patch.of(1), size);
+    for (uint row = 0; row < patch.rows; ++row) {
+      const long2 at = patch.start + patch.row_step * long(row);
+      uint done = 0;
+      for (; by_fours && done + 4 * size <= patch.length; done += 4 * size) {
+        const ulong i = done + Four<T>::first_of(tid);
+        const Four<T> a = Four<T>::load(x + at.y, patch.step.y, i);
+        Result results[4];
+#pragma unroll
+        for (int k = 0; k < 4; ++k) results[k] = Result(apply(compute_t<T>(a.values[k])));
+        for (int k = 0; k < 4; ++k) out[at.x + i + 32 * k] = results[k];
       }
-    } else {
-      for (uint i = tid; i < run.length; i += size) {
-        const long2 at = run.start + run.step * long(i);
-        out[at.x] = Result(apply(compute_t<T>(x[at.y])));
+      for (uint i = done + tid; i < patch.length; i += size) {
+        const T a = patch.of(1).load(x + at.y, i);
+        patch.of(0).store(out + at.x, i, Result(apply(compute_t<T>(a))));
       }
     }
   }
@@ -81,21 +107,27 @@ kernel void strided_binary(device binary_result<T, Functor>* out [[buffer(0)]],
                            uint size [[threads_per_threadgroup]]) {
   Functor apply = functor;
   using Result = binary_result<T, Functor>;
-  const ulong runs = run_count(shape, rank);
-  for (ulong r = group; r < runs; r += groups) {
-    const Run<long3> run = strided_run(r, shape, strides, rank);
-    if (run.step.x == 1 && ulong(run.step.y | run.step.z) <= 1) {  // contiguous or broadcast
-      const T x_repeated = run.step.y == 0 ? x[run.start.y] : T();
-      const T y_repeated = run.step.z == 0 ? y[run.start.z] : T();
-      for (uint i = tid; i < run.length; i += size) {
-        const T a = run.step.y == 0 ? x_repeated : T(x[run.start.y + i]);
-        const T b = run.step.z == 0 ? y_repeated : T(y[run.start.z + i]);
-        out[run.start.x + i] = Result(apply(compute_t<T>(a), compute_t<T>(b)));
+  const Patches<long3> patches(shape, strides, rank);
+  for (ulong p = group; p < patches.count; p += groups) {
+    const Patch<long3> patch = patches.at(p, size);
+    const bool by_fours = Four<T>::suits(patch.of(0), patch.of(1), patch.of(2), size);
+    for (uint row = 0; row < patch.rows; ++row) {
+      const long3 at = patch.start + patch.row_step * long(row);
+      uint done = 0;
+      for (; by_fours && done + 4 * size <= patch.length; done += 4 * size) {
+        const ulong i = done + Four<T>::first_of(tid);
+        const Four<T> a = Four<T>::load(x + at.y, patch.step.y, i);
+        const Four<T> b = Four<T>::load(y + at.z, patch.step.z, i);
+        Result results[4];
+#pragma unroll
+        for (int k = 0; k < 4; ++k) {
+          results[k] = Result(apply(compute_t<T>(a.values[k]), compute_t<T>(b.values[k])));
+        }
+        for (int k = 0; k < 4; ++k) out[at.x + i + 32 * k] = results[k];
       }
-    } else {
-      for (uint i = tid; i < run.length; i += size) {
-        const long3 at = run.start + run.step * long(i);
-        out[at.x] = Result(apply(compute_t<T>(x[at.y]), compute_t<T>(y[at.z])));
+      for (uint i = done + tid; i < patch.length; i += size) {
+        const T a = patch.of(1).load(x + at.y, i), b = patch.of(2).load(y + at.z, i);
+        patch.of(0).store(out + at.x, i, Result(apply(compute_t<T>(a), compute_t<T>(b))));
       }
     }
   }

@@ -1,72 +1,166 @@
-// x[indices] = values, or += values, in two steps. The first turns indices into offsets and checks
-// them, so that a wrong index is found before any element changes.
+// x[indices] = values, or += values, in two steps. The first checks the indices, so that a wrong
+// one is found before any element changes. If there are several axes, it also joins them into
+// offsets.
 //
-// In both, a threadgroup takes one run of <anymetal/indexing.h> at a time.
+// A threadgroup takes one patch of <anymetal/indexing.h> at a time.
 #include <anymetal/atomic.h>
 #include <anymetal/indexing.h>
 
+using anymetal::detail::Elements;
+using anymetal::detail::Patch;
+using anymetal::detail::Patches;
+
+// Negative indices count from the end. An extent of 0 leaves them as they are, as offsets need.
 struct IndexedAxis {
   long extent;
   long stride;
-  bool is_first;  // later axes add to the offsets that the first one wrote
+  bool is_wide;  // whether the indices are long, and not int
+
+  long load(const device void* indices, long first, Elements places, uint i) const {
+    if (is_wide) return places.load(static_cast<const device long*>(indices) + first, i);
+    return places.load(static_cast<const device int*>(indices) + first, i);
+  }
+
+  long offset(long index) const { return (index < 0 ? index + extent : index) * stride; }
 };
 
-// Negative indices count from the end. One that is out of range sets `failed`.
-template <typename Index>
-kernel void index_offsets(
-    device long* offsets [[buffer(0)]], const device Index* indices [[buffer(1)]],
+// python/anymetal/ops/_index_put.py lists these in the same order.
+enum class Offsets : uint { none, write, add };
+
+// An index that is out of range sets found[0], and a negative one found[1]. `strides` has those of
+// the offsets and the indices.
+kernel void check_indices(
+    device long* offsets [[buffer(0)]], const device void* indices [[buffer(1)]],
     constant long* shape [[buffer(2)]], constant long2* strides [[buffer(3)]],
-    constant uint& rank [[buffer(4)]], constant IndexedAxis& axis [[buffer(5)]],
-    device metal::atomic_uint* failed [[buffer(6)]], uint group [[threadgroup_position_in_grid]],
-    uint groups [[threadgroups_per_grid]], uint tid [[thread_index_in_threadgroup]],
-    uint size [[threads_per_threadgroup]]) {
-  const ulong runs = anymetal::run_count(shape, rank);
-  for (ulong r = group; r < runs; r += groups) {
-    const anymetal::Run<long2> run = anymetal::strided_run(r, shape, strides, rank);
-    for (uint i = tid; i < run.length; i += size) {
-      const long2 at = run.start + run.step * long(i);
-      const long index = indices[at.y];
-      if (index < -axis.extent || index >= axis.extent) {
-        metal::atomic_store_explicit(failed, 1u, metal::memory_order_relaxed);
-      } else {
-        const long offset = (index < 0 ? index + axis.extent : index) * axis.stride;
-        offsets[at.x] = axis.is_first ? offset : offsets[at.x] + offset;
+    constant uint& rank [[buffer(4)]], constant IndexedAxis& given [[buffer(5)]],
+    constant Offsets& wanted [[buffer(6)]], device metal::atomic_uint* found [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+    uint tid [[thread_index_in_threadgroup]], uint size [[threads_per_threadgroup]]) {
+  const IndexedAxis axis = given;
+  const Patches<long2> patches(shape, strides, rank);
+  long least = 0, greatest = 0;
+  for (ulong p = group; p < patches.count; p += groups) {
+    const Patch<long2> patch = patches.at(p, size);
+    for (uint row = 0; row < patch.rows; ++row) {
+      const long2 at = patch.start + patch.row_step * long(row);
+      for (uint i = tid; i < patch.length; i += size) {
+        const long index = axis.load(indices, at.y, patch.of(1), i);
+        least = metal::min(least, index);
+        greatest = metal::max(greatest, index);
+        if (wanted == Offsets::none) continue;
+        const bool outside = index < -axis.extent || index >= axis.extent;
+        const long earlier = wanted == Offsets::add ? patch.of(0).load(offsets + at.x, i) : 0;
+        patch.of(0).store(offsets + at.x, i, earlier + axis.offset(outside ? 0 : index));
       }
     }
   }
+  if (least < -axis.extent || greatest >= axis.extent) {
+    metal::atomic_store_explicit(found, 1u, metal::memory_order_relaxed);
+  }
+  if (least < 0 && metal::atomic_load_explicit(found + 1, metal::memory_order_relaxed) == 0) {
+    metal::atomic_store_explicit(found + 1, 1u, metal::memory_order_relaxed);
+  }
 }
 
-// `strides` has those of x, offsets and values. Those of x are 0 along the axes of the indices, and
-// those of the offsets are 0 along the rest.
+// `strides` has those of x, indices and values. Those of x are 0 along the axes of the indices, and
+// those of the indices are 0 along the rest.
 template <typename T>
-kernel void index_put(device T* x [[buffer(0)]], const device long* offsets [[buffer(1)]],
+kernel void index_put(device T* x [[buffer(0)]], const device void* indices [[buffer(1)]],
                       const device T* values [[buffer(2)]], constant long* shape [[buffer(3)]],
                       constant long3* strides [[buffer(4)]], constant uint& rank [[buffer(5)]],
-                      constant bool& accumulate [[buffer(6)]],
+                      constant IndexedAxis& given [[buffer(6)]],
+                      constant bool& accumulate [[buffer(7)]],
                       uint group [[threadgroup_position_in_grid]],
                       uint groups [[threadgroups_per_grid]],
                       uint tid [[thread_index_in_threadgroup]],
                       uint size [[threads_per_threadgroup]]) {
-  const ulong runs = anymetal::run_count(shape, rank);
-  for (ulong r = group; r < runs; r += groups) {
-    const anymetal::Run<long3> run = anymetal::strided_run(r, shape, strides, rank);
-    for (uint i = tid; i < run.length; i += size) {
-      const long3 at = run.start + run.step * long(i);
-      device T* target = x + at.x + offsets[at.y];
-      if (accumulate) {
-        anymetal::atomic_add(target, values[at.z]);
-      } else {
-        *target = values[at.z];
+  const IndexedAxis axis = given;
+  const Patches<long3> patches(shape, strides, rank);
+  for (ulong p = group; p < patches.count; p += groups) {
+    const Patch<long3> patch = patches.at(p, size);
+    for (uint row = 0; row < patch.rows; ++row) {
+      const long3 at = patch.start + patch.row_step * long(row);
+      if (!accumulate && patch.of(0).has_step(1) && patch.of(1).has_step(0)) {
+        device T* target = x + at.x + axis.offset(axis.load(indices, at.y, Elements{0}, 0));
+        for (uint i = tid; i < patch.length; i += size) {
+          target[i] = patch.of(2).load(values + at.z, i);
+        }
+        continue;
+      }
+      for (uint i = tid; i < patch.length; i += size) {
+        const long chosen = axis.offset(axis.load(indices, at.y, patch.of(1), i));
+        device T* target = x + (at.x + patch.of(0).offset(i) + chosen);
+        const T value = patch.of(2).load(values + at.z, i);
+        if (accumulate) {
+          anymetal::atomic_add(target, value);
+        } else {
+          *target = value;
+        }
       }
     }
   }
 }
 
-#define INDEX_TYPES(X, ...) X(int, int32, __VA_ARGS__) X(long, int64, __VA_ARGS__)
-#define BOOL_TYPE(X, ...) X(bool, bool, __VA_ARGS__)
+template <typename T>
+inline T plus(T a, T b) {
+  constexpr bool is_float = metal::is_same<anymetal::compute_t<T>, float>::value;
+  using Wrapping = metal::conditional_t<is_float, float, ulong>;
+  return T(Wrapping(a) + Wrapping(b));
+}
+
+template <bool Accumulate, typename T, typename Index>
+inline void put_run(device T* x, const device Index* indices, const device T* values, long3 step,
+                    long length, IndexedAxis axis) {
+  // The sooner an address is known, the less often a CPU guesses wrongly that it is a new one.
+  const bool is_plain = axis.extent == 0 && axis.stride == 1 && metal::all(step == long3(0, 1, 1));
+  long i = 0;
+  for (; is_plain && i + 4 <= length; i += 4, indices += 4, values += 4) {
+    const Index at[4] = {indices[0], indices[1], indices[2], indices[3]};
+    const T next[4] = {values[0], values[1], values[2], values[3]};
+    for (int k = 0; k < 4; ++k) x[at[k]] = Accumulate ? plus(x[at[k]], next[k]) : next[k];
+  }
+  for (; i < length; ++i, x += step.x, indices += step.y, values += step.z) {
+    device T* target = x + axis.offset(*indices);
+    *target = Accumulate ? plus(*target, *values) : *values;
+  }
+}
+
+// The same in one thread, which needs no atomics. That is for CPUs, whose cores would spend most
+// of their time taking cache lines from each other.
+template <typename T>
+kernel void index_put_in_order(device T* x [[buffer(0)]], const device void* indices [[buffer(1)]],
+                               const device T* values [[buffer(2)]],
+                               constant long* shape [[buffer(3)]],
+                               constant long3* strides [[buffer(4)]],
+                               constant uint& rank [[buffer(5)]],
+                               constant IndexedAxis& given [[buffer(6)]],
+                               constant bool& accumulate [[buffer(7)]]) {
+  const IndexedAxis axis = given;
+  const long length = shape[rank - 1];
+  const long3 step = strides[rank - 1];
+  ulong runs = 1;
+  for (uint outer = 0; outer + 1 < rank; ++outer) runs *= ulong(shape[outer]);
+  for (ulong run = 0; run < runs; ++run) {
+    const long3 at = anymetal::strided_offset(run, shape, strides, rank - 1);
+    const device long* wide = static_cast<const device long*>(indices) + at.y;
+    const device int* narrow = static_cast<const device int*>(indices) + at.y;
+    if (axis.is_wide && accumulate) {
+      put_run<true>(x + at.x, wide, values + at.z, step, length, axis);
+    } else if (axis.is_wide) {
+      put_run<false>(x + at.x, wide, values + at.z, step, length, axis);
+    } else if (accumulate) {
+      put_run<true>(x + at.x, narrow, values + at.z, step, length, axis);
+    } else {
+      put_run<false>(x + at.x, narrow, values + at.z, step, length, axis);
+    }
+  }
+}
 
 // Unsigned integers use the kernels of the signed ones, as the bits come out the same.
-ANYMETAL_KERNELS(index_offsets, INDEX_TYPES)
-ANYMETAL_KERNELS(index_put, ANYMETAL_FLOAT_TYPES)
-ANYMETAL_KERNELS(index_put, ANYMETAL_SIGNED_TYPES)
-ANYMETAL_KERNELS(index_put, BOOL_TYPE)
+#define STORED_TYPES(X, ...)            \
+  ANYMETAL_FLOAT_TYPES(X, __VA_ARGS__)  \
+  ANYMETAL_SIGNED_TYPES(X, __VA_ARGS__) \
+  X(bool, bool, __VA_ARGS__)
+
+ANYMETAL_KERNELS(index_put, STORED_TYPES)
+ANYMETAL_KERNELS(index_put_in_order, STORED_TYPES)

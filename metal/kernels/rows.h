@@ -1,6 +1,6 @@
 // What the kernels that give a threadgroup to each row share.
 //
-// A row is contiguous. `shape`, `strides` and `rank` describe the other axes, and the grid's y
+// A row is contiguous. `shape`, `strides` and `rank` describe the other axes, and the grid
 // counts along those. A threadgroup is one-dimensional, and a whole number of SIMD groups.
 #pragma once
 
@@ -58,8 +58,15 @@ struct Deviation {
   float2 operator()(float x) const { return float2(x - from, (x - from) * (x - from)); }
 };
 
+// The deviations' own sum, `excess`, shows how far off the first mean was.
+inline Moments corrected(float rough, float excess, float squares, long columns) {
+  const float correction = excess / float(columns);
+  if (metal::isinf(squares)) return {rough, correction, squares};
+  return {rough, correction, anymetal::maximum(squares - excess * correction, 0.0f)};
+}
+
 // Two passes need no division for each element, as Welford's one does, and the second finds the
-// row in the cache. The deviations' own sum shows how far off the first mean was.
+// row in the cache.
 template <typename T>
 inline Moments row_moments(const device T* row, long columns, threadgroup float* scratch, uint tid,
                            uint size) {
@@ -69,7 +76,5 @@ inline Moments row_moments(const device T* row, long columns, threadgroup float*
   const float2 sums = sum_stretch<float2>(row, stretch, Deviation{rough});
   const float excess = anymetal::threadgroup_sum(sums.x, scratch, tid, size);
   const float squares = anymetal::threadgroup_sum(sums.y, scratch, tid, size);
-  const float correction = excess / float(columns);
-  if (metal::isinf(squares)) return {rough, correction, squares};
-  return {rough, correction, anymetal::maximum(squares - excess * correction, 0.0f)};
+  return corrected(rough, excess, squares, columns);
 }

@@ -67,6 +67,36 @@ def test_inputs_and_out_take_any_strides(ops):
             assert_same(memory, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16, np.float32, np.int64])
+def test_rows_of_any_length_take_any_step_and_any_broadcast(ops, dtype):
+    for columns in (2, 3, 15, 16, 100, 129, 2049, 9000):
+        rows = 20_000 // columns + 1
+        x, wide = sample(dtype, rows, columns), sample(dtype, rows, 5 * columns, seed=1)
+        others = [wide[:, ::step][:, :columns] for step in (1, -1, 2, 3, 5)]
+        for y in (*others, wide[0, :columns], wide[:, :1], wide[0, 0, ...]):
+            assert_same(ops.subtract(x, y), x - y)
+            assert_same(ops.subtract(y, x), y - x)
+            assert_same(ops.negative(y), np.asarray(-y))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.uint64])
+def test_large_transposed_operands_are_read_before_out_changes(ops, dtype):
+    x, y = sample(dtype, 2, 190, 190), sample(dtype, 190, 190, seed=1)
+    turned = x.transpose(0, 2, 1)
+    assert_same(ops.subtract(turned, y), turned - y)
+    assert_same(ops.subtract(turned, y.T), turned - y.T)
+    expected = x - y.T
+    assert_same(ops.subtract(x, y.T, out=x), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_narrow_integers_divide_exactly(ops, dtype):
+    every = np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1).astype(dtype)
+    y = every if every.size == 256 else np.concatenate([corners(dtype), every[7::4099]])
+    assert_same(ops.floor_divide(every, y[:, None]), every // y[:, None])
+    assert_same(ops.remainder(every, y[:, None]), every % y[:, None])
+
+
 def test_a_number_goes_on_either_side(ops):
     x = np.arange(1, 3000, dtype=np.float32)
     assert_same(ops.divide(1, x), 1 / x)
@@ -153,6 +183,7 @@ FIELD = np.zeros(3, [("x", np.float32), ("y", np.int8)])["x"]
         (lambda ops: ops.exp(F, out=np.broadcast_to(F, F.shape)), ValueError, "read-only"),
         (lambda ops: ops.exp(F, out=REPEATED), ValueError, "do not share memory"),
         (lambda ops: ops.exp(FIELD), ValueError, "multiples of 4 bytes"),
+        (lambda ops: ops.sum(np.frombuffer(bytes(9), "f", 2, 1)), ValueError, "multiple of 4"),
         (lambda ops: ops.sum(F, 2), ValueError, "2 dimensions has no axis 2"),
         (lambda ops: ops.sum(F, (0, -2)), ValueError, "twice"),
         (lambda ops: ops.argmax(F, (0, 1)), TypeError, "got tuple"),

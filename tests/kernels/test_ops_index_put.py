@@ -37,6 +37,17 @@ def test_indices_and_values_broadcast_as_in_numpy(ops, accumulate):
             assert_same(base, expected)
 
 
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("shape", [(1001,), (1_200_000,), (400_000, 3), (300, 70)])
+def test_elements_and_rows_of_small_and_large_arrays_are_written(ops, shape, accumulate):
+    chosen = np.random.default_rng(0).permutation(shape[0])[:5003]
+    for indices in (chosen, chosen.astype(np.int32), chosen - shape[0], chosen[::-2]):
+        x, values = sample(np.int32, *shape), sample(np.int32, len(indices), *shape[1:], seed=1)
+        expected = x.copy()
+        expected[indices] = values + accumulate * x[indices]
+        assert_same(ops.index_put(x, indices, values, accumulate=accumulate), expected)
+
+
 def test_values_and_indices_may_be_the_array_itself(ops):
     x = torch.randperm(5000, generator=torch.Generator().manual_seed(0))
     expected = x.index_put((x,), x)
@@ -64,3 +75,17 @@ def test_accumulation_reaches_the_far_end_of_more_than_four_gigabytes(ops):
     assert x[1, -3:].tolist() == [2, 7, 9]
     assert ops.argmax(x) == x.size - 1
     assert ops.sum(x) == 2 * x.size + 15
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64, np.bool_])
+def test_the_launches_for_gpus_are_right_on_every_device(ops, monkeypatch, dtype):
+    for module in (ops._index_put, ops._layout):
+        monkeypatch.setattr(module, "runs_on_cpu", lambda _: False)
+    for columns in (1, 3, 100, 1500):
+        indices = np.random.default_rng(0).integers(-9, 9, 40)
+        x, values = np.zeros((9, columns), dtype), (sample(np.int8, 40, columns) > 0).astype(dtype)
+        expected = x.copy()
+        np.add.at(expected, indices, values)
+        assert_same(ops.index_put(x, indices, values, accumulate=True), expected)
+        assert_same(ops.copy(values[:, ::-1]), values[:, ::-1])
+        assert_same(ops.copy(values[1:]), values[1:])

@@ -40,6 +40,52 @@ def test_any_axes_of_any_view_reduce(ops, keepdims):
                 assert_same(getattr(ops, name)(x, axis, keepdims=keepdims), expected)
 
 
+def large_views(base):
+    """Each takes other loops: lanes along or across, whole or ragged, and each kind of step."""
+    matrix = base.reshape(150, -1)
+    yield from (matrix, matrix.T, matrix[::-1, ::-1], matrix[:, ::2], matrix[1:, 1::3])
+    yield from (matrix[:, ::5], base.reshape(-1, 3), base.reshape(3, -1), base.reshape(-1, 20))
+    yield from (base.reshape(90, 4, -1)[:, 1:, 1:], np.broadcast_to(matrix[0], matrix.shape))
+
+
+@pytest.mark.parametrize("dtype", ALL.values())
+def test_reductions_of_several_passes_agree_with_numpy(ops, dtype):
+    for x in large_views(sample(dtype, 150 * 420)):
+        for axis in (None, *range(x.ndim)):
+            for name in ("min", "max", "argmin", "argmax"):
+                assert_same(getattr(ops, name)(x, axis), np.asarray(getattr(np, name)(x, axis)))
+        for axis in (None, *range(x.ndim), (0, -1)):
+            if is_float(dtype):
+                exact = x.astype(float)
+                assert_close(ops.mean(x, axis), np.asarray(exact.mean(axis)), dtype, 1)
+                assert_close(ops.var(x, axis), np.asarray(exact.var(axis)), dtype, 1e-6)
+            else:
+                assert_same(ops.sum(x, axis), np.asarray(x.sum(axis)))
+
+
+@pytest.mark.parametrize("dtype", FLOATS.values())
+def test_the_first_nan_or_zero_of_either_sign_wins_across_passes(ops, dtype):
+    x = np.full((200, 300), -1, dtype)
+    x[[150, 70, 71], [5, 290, 0]] = [0.0, -0.0, 0.0]
+    for nan in (False, True):
+        if nan:
+            x[[199, 90, 90], [0, 200, 131]] = [np.nan, -np.nan, np.nan]
+        for view in (x, x.T, -x[:, 1:], x[::-1]):
+            for axis in (None, 0, 1):
+                for name in ("min", "max", "argmin", "argmax"):
+                    expected = np.asarray(getattr(np, name)(view.astype(np.float32), axis))
+                    expected = expected if name.startswith("arg") else expected.astype(dtype)
+                    assert_same(getattr(ops, name)(view, axis), expected)
+
+
+def test_the_variance_of_huge_numbers_is_infinite_and_that_of_infinity_is_nan(ops):
+    x = np.tile(np.array([[3e38, 1e20, np.inf, 3e38], [-3e38, 0, 1, 3e38]], np.float32), (5000, 1))
+    expected = np.array([np.inf, np.inf, np.nan, 0], np.float32)
+    assert_same(ops.var(x, 0), expected)
+    assert_same(ops.var(np.ascontiguousarray(x.T), 1), expected)
+    assert_same(ops.var(np.tile(x, 40), 0), np.tile(expected, 40))
+
+
 def test_a_reduction_may_write_into_its_input(ops):
     x = np.rint(sample(np.float32, 50, 50))
     expected = x.sum(1)
@@ -66,6 +112,8 @@ def test_reductions_of_nothing_and_of_one_number(ops):
 def test_long_sums_keep_their_small_terms(ops):
     x = np.full(4_000_000, 0.1, np.float32)
     np.testing.assert_allclose(ops.sum(x), x.sum(dtype=float), 5e-6)
+    columns = x.reshape(-1, 40)
+    np.testing.assert_allclose(ops.sum(columns, 0), columns.sum(0, dtype=float), 5e-6)
 
 
 @pytest.mark.parametrize("dtype", FLOATS.values())
@@ -80,13 +128,15 @@ def test_softmax_and_layer_norm_agree_with_scipy_and_torch(ops, dtype):
             assert_close(ops.layer_norm(x, w, b), expected.numpy(), dtype, 2)
 
 
-def test_softmax_takes_any_axis_and_works_in_place(ops):
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_softmax_takes_any_axis_and_works_in_place(ops, dtype):
     for axis in range(3):
-        x = sample(np.float32, 9, 10, 40)
+        x = sample(dtype, 9, 50, 40)
         expected = special.softmax(x.astype(float), axis)
         got = ops.softmax(x, axis)
         assert got.flags.c_contiguous
-        assert_close(got, expected, np.float32, 1)
+        assert_close(got, expected, dtype, 1)
+        assert_close(ops.softmax(np.asfortranarray(x), axis), expected, dtype, 1)
         assert ops.softmax(x, axis, out=x) is x
         assert_same(x, got)
 
@@ -95,12 +145,17 @@ def test_softmax_of_extreme_rows_follows_torch(ops):
     inf = torch.inf
     x = torch.tensor([[1e4, 1e4, 0], [-inf, 0, 0], [-inf] * 3, [inf, 0, 0], [torch.nan, 0, 0]])
     assert_same(ops.softmax(x).numpy(), x.softmax(1).numpy())
+    long = torch.cat([x, torch.full((5, 40), -inf)], 1)
+    for view, axis in ((long, 1), (long.T.contiguous(), 0)):
+        assert_same(ops.softmax(view, axis).numpy(), view.softmax(axis).numpy())
 
 
 def test_a_large_mean_does_not_spoil_the_variance(ops):
     x = 1e6 + sample(np.float32, 3, 5000)
     exact = x.astype(float)
     np.testing.assert_allclose(ops.var(x, 1), exact.var(1), 1e-5)
+    columns = np.ascontiguousarray(np.tile(x, (50, 1)).T)
+    np.testing.assert_allclose(ops.var(columns, 0), np.tile(exact.var(1), 50), 1e-5)
     centred = exact - exact.mean(1, keepdims=True)
     expected = centred / exact.std(1, keepdims=True)
     np.testing.assert_allclose(ops.layer_norm(x, eps=0), expected, atol=1e-5)
@@ -113,10 +168,14 @@ def assert_product(got, x, y):
 @pytest.mark.parametrize("dtype", FLOATS.values())
 def test_matmul_takes_sizes_on_and_off_the_tiles(ops, dtype):
     sizes = [(1, 1, 1), (32, 32, 64), (33, 65, 129), (70, 3, 9), (50, 100, 2), (2, 100, 50)]
+    sizes += [(21, 70, 30), (13, 9, 200), (100, 3, 3), (3, 300, 130)]  # thin
+    sizes += [(2, 20_000, 3), (40, 1100, 40), (20, 300, 9)]  # threadgroups share the depth
     for rows, depth, columns in (*sizes, (0, 3, 9), (9, 0, 9), (3, 0, 2), (9, 3, 0)):
         x, y = sample(dtype, rows, depth), sample(dtype, depth, columns, seed=1)
         assert_product(ops.matmul(x, y), x, y)
         assert_product(ops.matmul(np.asfortranarray(x), np.asfortranarray(y)), x, y)
+        assert_product(ops.matmul(x, np.asfortranarray(y)), x, y)
+        assert_product(ops.matmul(x[:, ::-1], y[::-1]), x, y)
 
 
 def test_matmul_treats_vectors_and_batches_as_numpy_does(ops):
@@ -127,6 +186,12 @@ def test_matmul_treats_vectors_and_batches_as_numpy_does(ops):
             assert_product(ops.matmul(x, y), x, y)
             out = np.zeros((*np.shape(x @ y), 2), np.float32)[..., 0]
             assert_product(ops.matmul(x, y, out=out), x, y)
+
+
+def test_matmul_shares_the_depth_within_a_batch(ops):
+    for rows, columns in ((1, 70), (70, 1), (2, 2), (35, 35)):
+        x, y = sample(np.float32, 2, 1, rows, 9000), sample(np.float32, 3, 9000, columns, seed=1)
+        assert_product(ops.matmul(x, y), x, y)
 
 
 def test_matmul_may_overwrite_a_factor_and_keeps_infinities_to_their_rows(ops):

@@ -128,6 +128,11 @@ def view_of(operation: str, name: str, array: Any, dtypes: Sequence[str]) -> Vie
     if view.dtype not in dtypes:
         listed = " or ".join(filter(None, (", ".join(dtypes[:-1]), dtypes[-1])))
         raise TypeError(f"{operation}(): {name} expects an array of {listed}, got {view.dtype}")
+    if view._address() % ITEM_BYTES[view.dtype] and view.size:
+        raise ValueError(
+            f"{operation}(): {name} expects an address that is a multiple of "
+            f"{ITEM_BYTES[view.dtype]} bytes"
+        )
     return view
 
 

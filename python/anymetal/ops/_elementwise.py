@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from .._arrays.dtypes import ALL, FLOATS, NUMBERS, UNSIGNED, same_bits
-from .._arrays.view import is_number, operand_of, view_of
+from .._arrays.view import allocate, is_number, operand_of, view_of
 from ._kernels import kernel
 from ._layout import broadcast
-from ._output import Output, copy_into, elementwise_layout
+from ._output import Output, copy_into, elementwise_layout, transposed_axis
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,10 +24,22 @@ _BINARY = (
     *("add", "subtract", "multiply", "minimum", "maximum"),
     *("floor_divide", "remainder", "divide"),
 )
+_WORTH_TRANSPOSING = 1 << 16  # fewer elements stay in the cache, in whatever order they are read
 
 
 def _run(function: object, views: Sequence[View], operation: int) -> None:
-    elementwise_layout(views).launch(function, [view.argument for view in views], (operation,))
+    """The first view is the output."""
+    layout = elementwise_layout(views)
+    if len(layout.shape) > 1 and layout.size >= _WORTH_TRANSPOSING:
+        out, views = views[0], list(views)
+        for number in range(1, len(views)):
+            if transposed_axis(layout, number) is not None:
+                is_free = not any(out.overlaps(view) for view in views[1:])
+                copy = out if is_free else allocate(out, out.shape, out.dtype)
+                copy_into(copy, views[number])
+                views[number] = copy
+        layout = elementwise_layout(views)
+    layout.launch(function, views, (operation,))
 
 
 def _unary(operation: str, x: object, out: object, dtypes: Sequence[str]) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from .._arrays.dtypes import ALL, checked_number
+import math
+
+from .._arrays.dtypes import ALL, ITEM_BYTES, checked_number
 from .._arrays.view import View, allocate, is_number, operand_of, view_of
-from ._kernels import kernel
+from ._kernels import kernel, runs_on_cpu
 from ._layout import Layout, broadcast
 from ._output import as_signed, contiguous_copy, copy_into, writable_view
 
@@ -12,6 +14,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
+
+_NO_OFFSETS, _WRITE_OFFSETS, _ADD_OFFSETS = range(3)  # as in the kernel's enum
+_CACHE_BYTES = 1 << 22  # in a larger array, a CPU's cores seldom want the same line
+_LONG_ROW = 8
 
 
 def index_put(x: object, indices: object, values: object, *, accumulate: bool = False) -> Any:
@@ -47,16 +53,31 @@ def index_put(x: object, indices: object, values: object, *, accumulate: bool = 
     if source.overlaps(target):
         source = contiguous_copy(source, like=target)
 
-    offsets = _offsets(target, [index.broadcast_to(outer) for index in chosen])
+    places, axis = _checked(target, [index.broadcast_to(outer) for index in chosen])
     layout = Layout(
         shape,
         (0,) * len(outer) + target.strides[count:],
-        offsets.strides + (0,) * (len(shape) - len(outer)),
+        places.strides + (0,) * (len(shape) - len(outer)),
         source.broadcast_to(shape).strides,
     )
-    function = kernel("index_put", target.dtype.removeprefix("u"))
-    layout.launch(function, (target.argument, offsets.argument, source.argument), bool(accumulate))
+    arrays, dtype = (target, places, source), target.dtype.removeprefix("u")
+    if runs_on_cpu(target) and _is_quicker_alone(
+        target, math.prod(target.shape[count:]), accumulate
+    ):
+        if layout.shape[-1] < _LONG_ROW:
+            layout.put_longest_last()
+        arguments = (*[view.argument for view in arrays], *layout.arguments, axis, bool(accumulate))
+        kernel("index_put_in_order", dtype)(*arguments, threads=1)
+    else:
+        layout.launch(kernel("index_put", dtype), arrays, axis, bool(accumulate))
     return x
+
+
+def _is_quicker_alone(target: View, row: int, accumulate: bool) -> bool:
+    """Whether one of a CPU's cores is quicker than all of them."""
+    return accumulate or (
+        row < _LONG_ROW and target.size * ITEM_BYTES[target.dtype] <= _CACHE_BYTES
+    )
 
 
 def _index_of(name: str, index: object) -> View:
@@ -73,22 +94,26 @@ def _integer(name: str, value: object) -> int | float:
     return checked_number("index_put", name, value, "int64")
 
 
-def _offsets(target: View, indices: Sequence[View]) -> View:
-    """How many elements past the first of `target` each chosen one lies."""
-    offsets = allocate(target, indices[0].shape, "int64")
-    failed = allocate(target, (1,), "int32")
-    copy_into(failed, View(0, "int32", (1,), (1,)))
-    for axis, index in enumerate(indices):
-        extent = target.shape[axis]
-        Layout(offsets.shape, offsets.strides, index.strides).launch(
-            kernel("index_offsets", index.dtype),
-            (offsets.argument, index.argument),
-            (extent, target.strides[axis], axis == 0),
-            failed.argument,
+def _checked(target: View, indices: Sequence[View]) -> tuple[View, tuple[int, int, bool]]:
+    """One array of indices that stands for all of these, and the kernel's `IndexedAxis` for it."""
+    first = indices[0]
+    is_enough = len(indices) == 1 and not first.overlaps(target)
+    # How many elements past the first of `target` each chosen one lies.
+    offsets = allocate(target, (1,) if is_enough else first.shape, "int64")
+    found = allocate(target, (2,), "int32")  # whether any is outside, and whether any is negative
+    copy_into(found, View(0, "int32", (2,), (0,)))
+    for number, index in enumerate(indices):
+        extent = target.shape[number]
+        axis = (extent, target.strides[number], index.dtype == "int64")
+        wanted = _NO_OFFSETS if is_enough else _ADD_OFFSETS if number else _WRITE_OFFSETS
+        Layout(index.shape, (index if is_enough else offsets).strides, index.strides).launch(
+            kernel("check_indices"), (offsets, index), axis, wanted, found.argument
         )
-        if failed.array[0]:
+        if found.array[0]:
             raise IndexError(
-                f"index_put(): indices[{axis}] has an index outside axis {axis} of x, "
+                f"index_put(): indices[{number}] has an index outside axis {number} of x, "
                 f"whose size is {extent}"
             )
-    return offsets
+    if not is_enough:
+        return offsets, (0, 1, True)
+    return first, axis if found.array[1] else (0, *axis[1:])

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 
+from ._kernels import runs_on_cpu
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
     from .._arrays.frameworks import Shape
+    from .._arrays.view import View
 
 SIMD_WIDTH = 32
 GROUP_SIZE = 256  # every GPU takes so many, whatever the kernel
-_RUN = 1024  # the most elements in a run of <anymetal/indexing.h>
+_PATCH = 4096  # the most elements in a patch of <anymetal/indexing.h>
 _MAX_THREADS = 1 << 30  # along one axis of a grid; kernels loop over the rest
 
 
@@ -46,16 +49,27 @@ class Layout:
         """For a kernel's `shape`, `strides` and `rank`."""
         return self.shape, self.strides, len(self.shape)
 
-    def launch(self, kernel: Any, arrays: Sequence[object], *rest: object) -> None:
-        """Run a kernel that gives a threadgroup to each run."""
-        if self.shape[-1] < SIMD_WIDTH // 4:  # most threads would idle, so the longest goes last
-            longest = self.shape.index(max(self.shape))
-            self.shape.append(self.shape.pop(longest))
-            self.strides.append(self.strides.pop(longest))
-        columns = self.shape[-1]
-        runs = min(math.prod(self.shape[:-1]) * -(-columns // _RUN), _MAX_THREADS // SIMD_WIDTH)
-        # With one SIMD group to a run, each thread does enough to make up for finding it.
-        kernel(*arrays, *self.arguments, *rest, groups=runs, group_size=SIMD_WIDTH)
+    def put_longest_last(self) -> None:
+        longest = self.shape.index(max(self.shape))
+        self.shape.append(self.shape.pop(longest))
+        self.strides.append(self.strides.pop(longest))
+
+    def launch(self, kernel: Any, arrays: Sequence[View], *rest: object) -> None:
+        """Run a kernel that gives a threadgroup to each patch. The first array is its output."""
+        if math.prod(self.shape[-2:]) < SIMD_WIDTH:  # or most threads would idle
+            self.put_longest_last()
+        rows, columns = [1, *self.shape][-2:]
+        down = -(-rows // max(_PATCH // max(columns, 1), 1))
+        patches = math.prod(self.shape[:-2]) * down * -(-columns // _PATCH)
+        # A CPU does best to go through a patch from end to end. A GPU needs many loads at once.
+        size = SIMD_WIDTH if runs_on_cpu(arrays[0]) else GROUP_SIZE
+        arguments = (*[view.argument for view in arrays], *self.arguments, *rest)
+        kernel(*arguments, groups=groups_for(patches, size), group_size=size)
+
+
+def groups_for(count: int, size: int) -> int:
+    """For a kernel whose threadgroups of `size` loop until they have done `count` things."""
+    return min(count, _MAX_THREADS // size)
 
 
 def threads_for(count: int) -> int:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import math
+
 from .._arrays.dtypes import FLOATS
-from .._arrays.view import View, view_of
+from .._arrays.view import View, allocate, view_of
 from ._kernels import kernel
 from ._layout import GROUP_SIZE, SIMD_WIDTH, Layout, broadcast
 from ._output import Output, contiguous_copy
+from ._reduce import total_into
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_TILE_ROWS, _TILE_COLUMNS = 32, 64  # as in the kernel
-_NARROW = 8  # with fewer rows or columns, most of a tile is padding
+# The rows and columns that a threadgroup of each kernel makes.
+_BLOCKS = {"matmul": (32, 64), "thin_products": (16, 64), "dot_products": (1, 1)}
+_FEW = 8
+_ENOUGH_GROUPS = 64
+_LEAST_PARTS = {"matmul": 512, "thin_products": 64, "dot_products": 8192}  # of the depth
 
 
 def matmul(x: object, y: object, *, out: object = None) -> Any:
@@ -48,27 +54,78 @@ def _has_contiguous_rows(view: View) -> bool:
     return view.is_contiguous_from(len(view.shape) - 1)
 
 
-def _multiply(product: View, left: View, right: View) -> None:
-    batch, (rows, columns) = product.shape[:-2], product.shape[-2:]
-    rank = len(right.shape)
-    transposed = right.with_axes([*range(rank - 2), rank - 1, rank - 2])
-    if columns < _NARROW or (rows < _NARROW and _has_contiguous_rows(transposed)):
-        name, right, size, groups = "row_products", transposed, SIMD_WIDTH, (columns, rows)
-    else:
-        name, size = "matmul", GROUP_SIZE
-        groups = (-(-columns // _TILE_COLUMNS), -(-rows // _TILE_ROWS))
+def _transposed(view: View) -> View:
+    rank = len(view.shape)
+    return view.with_axes([*range(rank - 2), rank - 1, rank - 2])
 
-    views = [product]
-    for view in (left, right):
-        if not _has_contiguous_rows(view):
-            view = contiguous_copy(view, like=product)
-        views.append(view.broadcast_to(batch + view.shape[-2:]))
-    layout = Layout(batch, *[view.strides[:-2] for view in views])
+
+def _with_contiguous_rows(view: View, like: View) -> View:
+    return view if _has_contiguous_rows(view) else contiguous_copy(view, like)
+
+
+def _multiply(product: View, left: View, right: View) -> None:
+    (rows, columns), depth = product.shape[-2:], left.shape[-1]
+    # A thin product reads its larger factor once, so that one's layout chooses the kernel.
+    flipped = _transposed(product), _transposed(right), _transposed(left)
+    out, short, long = flipped if rows > columns else (product, left, right)
+    is_thin = min(rows, columns) < _FEW
+    if is_thin and depth >= SIMD_WIDTH and _has_contiguous_rows(_transposed(long)):
+        _launch("dot_products", out, _with_contiguous_rows(short, product), long)
+    elif columns < _FEW and rows >= SIMD_WIDTH:
+        _launch("thin_products", *flipped)
+    elif rows <= 2 * _FEW or columns <= SIMD_WIDTH:
+        if rows > _FEW:
+            right = _with_contiguous_rows(right, product)
+        _launch("thin_products", product, left, right)
+    else:
+        _launch(
+            "matmul", product, *[_with_contiguous_rows(view, product) for view in (left, right)]
+        )
+
+
+def _launch(name: str, product: View, left: View, right: View) -> None:
+    batch, (rows, columns), depth = product.shape[:-2], product.shape[-2:], left.shape[-1]
+    left, right = (view.broadcast_to(batch + view.shape[-2:]) for view in (left, right))
+    down, across = (-(-n // block) for n, block in zip((rows, columns), _BLOCKS[name], strict=True))
+
+    # With few results, threadgroups share the depth.
+    wanted = -(-_ENOUGH_GROUPS // (math.prod(batch) * down * across))
+    if name == "dot_products" or (name == "thin_products" and rows <= 2 * _FEW):
+        wanted = depth  # these only read their larger factor, and short parts keep to few pages
+    part = max(-(-depth // wanted // SIMD_WIDTH) * SIMD_WIDTH if depth else 0, _LEAST_PARTS[name])
+    parts = max(-(-depth // part), 1)
+    out, part_stride = product, 0
+    if parts > 1:
+        order = [
+            *range(len(batch)),
+            *sorted((-2, -1), key=lambda axis: -abs(product.strides[axis])),
+        ]
+        order = [axis % len(product.shape) for axis in order]  # which is its own inverse
+        partial = allocate(product, (parts, *product.with_axes(order).shape), "float32")
+        partial = partial.with_axes([*(axis + 1 for axis in order), 0])
+        out = View(partial.array, "float32", product.shape, partial.strides[:-1])
+        part_stride = partial.strides[-1]
+
+    views = (out, left, right)
+    axes = [(n, *[view.strides[axis] for view in views], 0) for axis, n in enumerate(batch)]
+    axes.append((parts, part_stride, part * left.strides[-1], part * right.strides[-2], part))
+    if name == "dot_products":
+        axes.append((columns, out.strides[-1], 0, right.strides[-1], 0))
+        axes.append((rows, out.strides[-2], left.strides[-2], 0, 0))
+    layout = Layout(*zip(*axes, strict=True))
+    groups = {"matmul": (across, down, layout.size), "dot_products": (layout.size,)}
     kernel(name, product.dtype)(
         *[view.argument for view in views],
         *layout.arguments,
-        [view.strides[-2] for view in views],
-        (rows, columns, left.shape[-1]),
-        groups=(*groups, layout.size),
-        group_size=(size, 1, 1),
+        (
+            *[[view.strides[axis] for view in views] for axis in (-2, -1)],
+            rows,
+            columns,
+            depth,
+            part,
+        ),
+        groups=groups.get(name, (down * across * layout.size,)),
+        group_size=(GROUP_SIZE, 1, 1) if name == "matmul" else (SIMD_WIDTH,),
     )
+    if parts > 1:
+        total_into(product, partial)

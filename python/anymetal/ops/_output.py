@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._arrays.dtypes import FLOATS, ITEM_BYTES, SIGNED, UNSIGNED, same_bits
+from .._arrays.dtypes import ITEM_BYTES, SIGNED, UNSIGNED, same_bits
 from .._arrays.frameworks import of_array
 from .._arrays.view import View, allocate, view_of
-from ._kernels import kernel
+from ._kernels import kernel, same_size
 from ._layout import Layout
 
 TYPE_CHECKING = False
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 
 _COPY = (0,)  # the functor of the unary kernel that changes nothing
-_TILE, _TILE_THREADS = 32, 64  # as in metal/kernels/transpose.metal
+_TILE = 64  # as in metal/kernels/transpose.metal
+_FEW = 8  # with shorter sides, most of a tile is padding
 
 
 def elementwise_layout(views: Sequence[View]) -> Layout:
@@ -29,28 +30,33 @@ def elementwise_layout(views: Sequence[View]) -> Layout:
     return Layout(views[0].shape, *[view.strides for view in views])
 
 
+def transposed_axis(layout: Layout, array: int) -> int | None:
+    """The axis along which an input is contiguous, if the output is so along the last."""
+    last = layout.strides[-1]
+    if last[0] == 1 and abs(last[array]) >= _FEW and layout.shape[-1] >= _FEW:
+        for axis, strides in enumerate(layout.strides[:-1]):
+            if strides[array] == 1 and layout.shape[axis] >= _FEW:
+                return axis
+    return None
+
+
 def copy_into(target: View, source: View) -> None:
     layout = elementwise_layout((target, source))
-    arrays = (target.argument, source.argument)
-    if target.dtype in FLOATS and layout.shape[-1] >= _TILE // 4 and layout.strides[-1][0] == 1:
-        for axis, (_, stride) in enumerate(layout.strides[:-1]):
-            if stride == 1 and layout.shape[axis] >= _TILE // 4:
-                _copy_by_tiles(kernel("transposed_copy", target.dtype), arrays, layout, axis)
-                return
-    layout.launch(kernel("unary", same_bits(target.dtype)), arrays, _COPY)
-
-
-def _copy_by_tiles(function: Any, arrays: Sequence[object], layout: Layout, axis: int) -> None:
-    """The output is contiguous along the last axis, and the input along `axis`."""
+    axis = transposed_axis(layout, 1)
+    if axis is None:
+        layout.launch(kernel("unary", same_bits(target.dtype)), (target, source), _COPY)
+        return
     columns, (_, column_stride) = layout.shape.pop(), layout.strides.pop()
     rows, (row_stride, _) = layout.shape[axis], layout.strides[axis]
     layout.shape[axis] = 1  # what remains is the batch
-    function(
-        *arrays,
+    tile_rows = _TILE // 2 if ITEM_BYTES[target.dtype] == 8 else _TILE
+    kernel("transposed_copy", same_size(target.dtype))(
+        target.argument,
+        source.argument,
         *layout.arguments,
         (rows, columns, row_stride, column_stride),
-        groups=(-(-rows // _TILE), -(-columns // _TILE), layout.size),
-        group_size=(_TILE_THREADS, 1, 1),
+        groups=(-(-columns // _TILE), -(-rows // tile_rows), layout.size),
+        group_size=(_TILE, 1, 1),
     )
 
 

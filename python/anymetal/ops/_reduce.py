@@ -5,21 +5,26 @@ from __future__ import annotations
 import builtins
 import math
 
-from .._arrays.dtypes import ALL, FLOATS, UNSIGNED, checked_number
-from .._arrays.view import view_of
-from ._kernels import kernel
+from .._arrays.dtypes import ALL, FLOATS, ITEM_BYTES, SIGNED, UNSIGNED, checked_number
+from .._arrays.view import allocate, view_of
+from ._kernels import kernel, same_size
 from ._layout import checked_axis
 from ._output import Output
-from ._rows import run_rows
+from ._passes import passes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
     from typing import Any
 
     from .._arrays.view import View
+    from ._passes import Pass
 
     Axes = int | tuple[int, ...] | None
+
+_FORMATS = ("float32", "float16", "bfloat16", "partial")  # in the order of the kernels' enum
+_INFINITIES = {"float32": 0x7F800000, "float16": 0x7C00, "bfloat16": 0x7F80}
+_MOMENTS = 4  # the floats in a partial result of the variance
 
 
 class _Reduction:
@@ -34,8 +39,6 @@ class _Reduction:
         reduced = sorted(checked_axis(operation, each, rank) for each in given)
         if len(set(reduced)) < len(reduced):
             raise ValueError(f"{operation}(): axis names an axis twice: {axis}")
-        if not operation.startswith("arg"):  # the order is free, and that of memory saves a copy
-            reduced.sort(key=lambda each: -source.strides[each])
         self.operation = operation
         self.kept = [each for each in range(rank) if each not in reduced]
         self.keepdims = keepdims
@@ -48,16 +51,37 @@ class _Reduction:
     def output(self, out: object, dtype: str) -> Output:
         return Output(self.operation, out, self.shape, dtype, (self.source,))
 
-    def run(self, name: str, outputs: Sequence[object], view: View, *rest: object) -> None:
-        function = kernel(name, "uint8" if self.dtype == "bool" else self.dtype)
-        rows = view.with_axes(self.kept) if self.keepdims else view
-        run_rows(function, outputs, rows, self.source, len(self.kept), *rest)
+    def view_of(self, result: Output) -> View:
+        return result.view.with_axes(self.kept) if self.keepdims else result.view
+
+
+def _passes(out: View, x: View, numbered: bool = False) -> Iterator[Pass]:
+    return passes(x.shape, x.strides, out.strides, numbered) if out.size else iter(())
+
+
+def total_into(out: View, x: View, multiply: bool = False, divisor: int = 1) -> None:
+    """Reduce the axes of floats that follow those of `out`, whose dtype may be another."""
+    for step in _passes(out, x):
+        target = out if step.is_last else allocate(x, (step.size,), "float32")
+        ending = (_FORMATS.index(target.dtype), float(divisor) if step.is_last else 1.0)
+        step.launch(kernel("float_total", x.dtype), target.argument, x.argument, multiply, *ending)
+        x = target
 
 
 def _total(rows: _Reduction, out: object, multiply: bool = False, divisor: int = 1) -> Any:
-    wide = "uint64" if rows.dtype in UNSIGNED else "int64"
-    result = rows.output(out, rows.dtype if rows.dtype in FLOATS else wide)
-    rows.run("total", (result.view.argument,), result.view, multiply, float(divisor))
+    x = rows.source
+    if x.dtype in FLOATS:
+        result = rows.output(out, x.dtype)
+        total_into(rows.view_of(result), x, multiply, divisor)
+        return result.finish()
+    result = rows.output(out, "uint64" if x.dtype in UNSIGNED else "int64")
+    final = rows.view_of(result)
+    for step in _passes(final, x):
+        target = final if step.is_last else allocate(x, (step.size,), "int64")
+        mask = (1 << (64 if x.dtype in SIGNED else 8 * ITEM_BYTES[x.dtype])) - 1
+        function = kernel("integer_total", same_size(x.dtype))
+        step.launch(function, target.argument, x.argument, multiply, mask)
+        x = target
     return result.finish()
 
 
@@ -65,8 +89,21 @@ def _extremum(rows: _Reduction, out: object, largest: bool, index: bool) -> Any:
     if rows.count == 0:
         raise ValueError(f"{rows.operation}(): x has no elements along the axes to reduce")
     result = rows.output(out, "int64" if index else rows.dtype)
-    outputs = (None, result.view.argument) if index else (result.view.argument, None)
-    rows.run("extremum", outputs, result.view, largest, index)
+    x, final, bits = rows.source, rows.view_of(result), same_size(rows.dtype)
+    flip = -1 << 8 * ITEM_BYTES[x.dtype] - 1 if x.dtype in UNSIGNED else 0
+    order = (flip if largest else ~flip, _INFINITIES.get(x.dtype, 0))
+    earlier = None
+    for step in _passes(final, x, index):
+        winners = final if step.is_last else allocate(x, (step.size,), bits)
+        if index:
+            indices = (final if step.is_last else allocate(x, (step.size,), "int64")).argument
+            numbering = (step.scale, not step.is_first, step.is_last)
+            rest = (order, numbering, None if step.is_last else winners.argument, earlier)
+            step.launch(kernel("extreme_index", bits), indices, x.argument, *rest)
+            earlier = indices
+        else:
+            step.launch(kernel("extreme", bits), winners.argument, x.argument, order)
+        x = winners
     return result.finish()
 
 
@@ -104,7 +141,13 @@ def var(
     rows = _Reduction("var", x, FLOATS, axis, keepdims)
     divisor = rows.count - checked_number("var", "correction", correction, "float32")
     result = rows.output(out, rows.dtype)
-    rows.run("variance", (result.view.argument,), result.view, builtins.max(divisor, 0.0))
+    source, final = rows.source, rows.view_of(result)
+    for step in _passes(final, source):
+        target = final if step.is_last else allocate(source, (step.size, _MOMENTS), "float32")
+        function = kernel("variance", source.dtype if step.is_first else "moments")
+        ending = _FORMATS.index(final.dtype if step.is_last else "partial")
+        step.launch(function, target.argument, source.argument, ending, builtins.max(divisor, 0.0))
+        source = target
     return result.finish()
 
 
