@@ -151,20 +151,21 @@ inline void thin_block(device void* out, const device T* a, const device T* b, P
 }
 
 // For results too small or too thin to fill a tile, and any strides. A threadgroup is one SIMD
-// group, which makes 16 rows of 64 columns. The grid counts those down, then across, then along the
-// batch.
+// group, which makes 16 rows of 64 columns. The grid's x or its y counts those down, then across,
+// then along the batch.
 template <typename T>
 kernel void thin_products(device void* out [[buffer(0)]], const device T* a [[buffer(1)]],
                           const device T* b [[buffer(2)]], constant long* shape [[buffer(3)]],
                           constant long4* strides [[buffer(4)]], constant uint& rank [[buffer(5)]],
                           constant Product& product [[buffer(6)]],
-                          uint group [[threadgroup_position_in_grid]],
+                          uint2 group [[threadgroup_position_in_grid]],
                           uint lane [[thread_index_in_simdgroup]]) {
   const Product size = product;
   const ulong down = ulong(size.rows + 15) / 16, across = ulong(size.columns + 63) / 64;
-  const ulong strip = anymetal::detail::quotient(group, down);
+  const ulong strip = anymetal::detail::quotient(group.x + group.y, down);
   const ulong matrix = anymetal::detail::quotient(strip, across);
-  const long top = long(group - strip * down) * 16, column = long(strip - matrix * across) * 64;
+  const long top = long(group.x + group.y - strip * down) * 16,
+             column = long(strip - matrix * across) * 64;
   const long4 start = anymetal::strided_offset(matrix, shape, strides, rank);
   const uint width = uint(metal::min(size.columns - column, 64l));
 #pragma unroll 1
@@ -183,10 +184,10 @@ kernel void dot_products(device void* out [[buffer(0)]], const device T* a [[buf
                          const device T* b [[buffer(2)]], constant long* shape [[buffer(3)]],
                          constant long4* strides [[buffer(4)]], constant uint& rank [[buffer(5)]],
                          constant Product& product [[buffer(6)]],
-                         uint group [[threadgroup_position_in_grid]],
+                         uint2 group [[threadgroup_position_in_grid]],
                          uint lane [[thread_index_in_simdgroup]]) {
   const Product size = product;
-  const long4 start = anymetal::strided_offset(group, shape, strides, rank);
+  const long4 start = anymetal::strided_offset(group.x + group.y, shape, strides, rank);
   const long depth = size.depth_from(start.w);
   const device T* left = a + start.y + lane;
   const device T* right = b + start.z + lane;

@@ -14,21 +14,21 @@ template <typename T>
 kernel void softmax(device T* out [[buffer(0)]], const device T* x [[buffer(1)]],
                     constant long* shape [[buffer(2)]], constant long2* strides [[buffer(3)]],
                     constant uint& rank [[buffer(4)]], constant long& columns [[buffer(5)]],
-                    uint group [[threadgroup_position_in_grid]],
-                    uint size [[threads_per_threadgroup]],
+                    uint2 group [[threadgroup_position_in_grid]],
+                    uint2 size [[threads_per_threadgroup]],
                     uint tid [[thread_index_in_threadgroup]]) {
   threadgroup float scratch[32];
-  const long2 start = anymetal::strided_offset(group, shape, strides, rank);
+  const long2 start = anymetal::strided_offset(group.x + group.y, shape, strides, rank);
   const device T* row = x + start.y;
-  const Stretch stretch(columns, tid, size);
+  const Stretch stretch(columns, tid, size.x);
 
   // max passes over a NaN, which still reaches the whole row through the sum.
   float top = -INFINITY;
   for (long c = stretch.first; c < stretch.end; c += 32) top = metal::max(top, float(row[c]));
-  const ShiftedExp power = {anymetal::threadgroup_max(top, scratch, tid, size)};
+  const ShiftedExp power = {anymetal::threadgroup_max(top, scratch, tid, size.x)};
 
   const float sum = sum_stretch<float>(row, stretch, power);
-  const float scale = 1.0f / anymetal::threadgroup_sum(sum, scratch, tid, size);
+  const float scale = 1.0f / anymetal::threadgroup_sum(sum, scratch, tid, size.x);
   for (long c = stretch.first; c < stretch.end; c += 32) {
     out[start.x + c] = T(power(float(row[c])) * scale);
   }
@@ -41,16 +41,16 @@ kernel void layer_norm(device T* out [[buffer(0)]], const device T* x [[buffer(1
                        const device T* weight [[buffer(6)]], const device T* bias [[buffer(7)]],
                        constant bool& has_weight [[buffer(8)]],
                        constant bool& has_bias [[buffer(9)]], constant float& eps [[buffer(10)]],
-                       uint group [[threadgroup_position_in_grid]],
-                       uint size [[threads_per_threadgroup]],
+                       uint2 group [[threadgroup_position_in_grid]],
+                       uint2 size [[threads_per_threadgroup]],
                        uint tid [[thread_index_in_threadgroup]]) {
   threadgroup float scratch[32];
-  const long2 start = anymetal::strided_offset(group, shape, strides, rank);
+  const long2 start = anymetal::strided_offset(group.x + group.y, shape, strides, rank);
   const device T* row = x + start.y;
-  const Moments moments = row_moments(row, columns, scratch, tid, size);
+  const Moments moments = row_moments(row, columns, scratch, tid, size.x);
   const float scale = metal::precise::rsqrt(moments.squares / float(columns) + eps);
 
-  const Stretch stretch(columns, tid, size);
+  const Stretch stretch(columns, tid, size.x);
   for (long c = stretch.first; c < stretch.end; c += 32) {
     float y = (float(row[c]) - moments.rough - moments.correction) * scale;
     if (has_weight) y *= float(weight[c]);
@@ -78,11 +78,12 @@ kernel void short_rows(device T* out [[buffer(0)]], const device T* x [[buffer(1
                        constant long* shape [[buffer(2)]], constant long2* strides [[buffer(3)]],
                        constant uint& rank [[buffer(4)]], constant ShortRows& given [[buffer(5)]],
                        const device T* weight [[buffer(6)]], const device T* bias [[buffer(7)]],
-                       uint group [[threadgroup_position_in_grid]],
+                       uint2 group [[threadgroup_position_in_grid]],
                        uint lane [[thread_index_in_simdgroup]]) {
   const ShortRows job = given;
-  const ulong bands = ulong(job.rows + 31) / 32, outer = anymetal::detail::quotient(group, bands);
-  const long row = long(group - outer * bands) * 32;
+  const ulong bands = ulong(job.rows + 31) / 32, band = group.x + group.y;
+  const ulong outer = anymetal::detail::quotient(band, bands);
+  const long row = long(band - outer * bands) * 32;
   const long2 start = anymetal::strided_offset(outer, shape, strides, rank) + job.row_step * row;
   if (row + lane >= job.rows) return;
 

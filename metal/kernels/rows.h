@@ -1,7 +1,7 @@
 // What the kernels that give a threadgroup to each row share.
 //
-// A row is contiguous. `shape`, `strides` and `rank` describe the other axes, and the grid
-// counts along those. A threadgroup is one-dimensional, and a whole number of SIMD groups.
+// A row is contiguous. `shape`, `strides` and `rank` describe the other axes, and the grid's x
+// or its y counts along those. A threadgroup is one-dimensional, and a whole number of SIMD groups.
 #pragma once
 
 #include <anymetal/indexing.h>

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from . import tree as t
+from .addresses import start_of
 from .arithmetic import UndefinedError
-from .datatypes import CHAR, FLOAT, INT, UINT, USHORT, Array
+from .datatypes import BFLOAT, CHAR, FLOAT, INT, UINT, USHORT, Array, Matrix, Tile, Vector
+from .families import FIRST_FAMILY_SEED, family_of
 from .generator import generate
 from .grid import Grid
 from .model import expected
@@ -102,3 +104,47 @@ def test_the_shrinker_leaves_little_but_what_fails():
     reduced = shrink(program, fails)
     assert fails(reduced)
     assert len(source_of(reduced).splitlines()) < 20
+
+
+def test_a_matrix_is_a_list_of_columns():
+    def vector(*numbers):
+        return t.Construct(Vector(FLOAT, len(numbers)), tuple(t.const(FLOAT, x) for x in numbers))
+
+    column, row = Vector(FLOAT, 3), Vector(FLOAT, 2)
+    matrix = t.MatrixOp(Matrix(column, 2), "columns", (vector(1, 2, 3), vector(4, 5, 6)))
+    right = t.MatrixOp(column, "*", (matrix, vector(1, 10)))
+    left = t.MatrixOp(row, "*", (vector(1, 10, 100), matrix))
+    assert run(store(t.swizzle(right, 2))) == [63] * 64
+    assert run(store(t.swizzle(left, 1))) == [654] * 64
+
+
+def test_tiles_multiply_as_in_numpy_and_need_whole_simd_groups():
+    numbers = np.arange(192, dtype=np.float32).reshape(12, 16) % 7
+    x = t.Variable("x", Array(FLOAT, 192), "buffer", "device", data=numbers.ravel().view(np.uint8))
+    a, b = (t.Variable(name, Tile(FLOAT)) for name in "ab")
+    stride, origin = t.const(UINT, 16), (t.const(UINT, 3), t.const(UINT, 2))
+    body = (
+        *(t.Declare(tile, t.const(tile.type, 0)) for tile in (a, b)),
+        t.TileMove("load", a, start_of(x), stride),
+        t.TileMove("load", b, start_of(x), stride, origin, transposed=True),
+        t.TileProduct(a, a, b, a),
+        t.Barrier(("device",)),
+        t.TileMove("store", a, start_of(x), stride),
+    )
+    got = expected(t.Program(Grid((32,), (32,)), (), body))[x].view(np.float32).reshape(12, 16)
+    assert (got[:8, :8] == numbers[:8, :8] @ numbers[2:10, 3:11].T + numbers[:8, :8]).all()
+    with pytest.raises(UndefinedError, match="lacks lanes"):
+        expected(t.Program(Grid((31,), (32,)), (), body))
+
+
+def test_only_a_cast_that_may_round_does_so_and_to_even():
+    assert run(store(t.Cast(BFLOAT, t.const(FLOAT, 259), rounds=True))) == [260] * 64
+    with pytest.raises(UndefinedError, match="rounding"):
+        run(store(t.Cast(BFLOAT, t.const(FLOAT, 259))))
+
+
+def test_the_families_keep_their_features_through_repair():
+    seeds = range(FIRST_FAMILY_SEED, FIRST_FAMILY_SEED + 40)
+    text = "".join(source_of(generate(seed, family_of(seed))) for seed in seeds)
+    for sign in ("bfloat", "as_type", "function_constant", "transpose(", "simdgroup_store"):
+        assert sign in text

@@ -6,9 +6,11 @@ from functools import cache
 import pytest
 
 from .calls import FIRST_SEED
+from .families import FIRST_FAMILY_SEED
 from .sandbox import Sandbox
 
 CALLS = [FIRST_SEED + n for n in (0, 2, 3, 5, 18)]
+FAMILIES = range(FIRST_FAMILY_SEED, FIRST_FAMILY_SEED + 40)
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +19,7 @@ def sandbox_for():
         yield cache(lambda device, **options: stack.enter_context(Sandbox(device, **options)))
 
 
-@pytest.mark.parametrize("seed", [*range(120), 924, 1050, 4851, *CALLS])
+@pytest.mark.parametrize("seed", [*range(120), 924, 1050, 4851, *CALLS, *FAMILIES])
 def test_a_random_kernel_agrees_with_the_model(device, sandbox_for, seed):
     outcome = sandbox_for(device).attempt(seed)
     hint = f"python -m tests.fuzz --device {device} --seeds {seed} --shrink"

@@ -200,3 +200,13 @@ def test_matmul_may_overwrite_a_factor_and_keeps_infinities_to_their_rows(ops):
     y = sample(np.float32, 70, 70, seed=1)
     before = x.copy()
     assert_product(ops.matmul(x, y, out=x), before, y)
+
+
+def test_grids_too_long_for_one_axis_take_the_next(ops, monkeypatch):
+    monkeypatch.setattr(ops._layout, "_MAX_THREADS", 256)
+    for columns in (5, 50):
+        x, y = sample(np.float32, 700, columns), sample(np.float32, columns, 2, seed=1)
+        exact = x.astype(float)
+        assert_close(ops.softmax(x), special.softmax(exact, 1), np.float32, 1)
+        assert_close(ops.sum(x, 1), exact.sum(1), np.float32, columns)
+        assert_product(ops.matmul(x, y), x, y)

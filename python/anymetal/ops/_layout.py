@@ -72,6 +72,11 @@ def groups_for(count: int, size: int) -> int:
     return min(count, _MAX_THREADS // size)
 
 
+def line_of(count: int, size: int) -> tuple[int, int]:
+    """Threadgroups of `size`. Along x they start sooner on a CPU, but along y there can be more."""
+    return (count, 1) if count * size <= _MAX_THREADS else (1, count)
+
+
 def threads_for(count: int) -> int:
     """Whole SIMD groups, for a kernel that loops until it has done `count` things."""
     return min(-(-count // SIMD_WIDTH) * SIMD_WIDTH, _MAX_THREADS)

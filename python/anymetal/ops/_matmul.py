@@ -7,7 +7,7 @@ import math
 from .._arrays.dtypes import FLOATS
 from .._arrays.view import View, allocate, view_of
 from ._kernels import kernel
-from ._layout import GROUP_SIZE, SIMD_WIDTH, Layout, broadcast
+from ._layout import GROUP_SIZE, SIMD_WIDTH, Layout, broadcast, line_of
 from ._output import Output, contiguous_copy
 from ._reduce import total_into
 
@@ -113,7 +113,7 @@ def _launch(name: str, product: View, left: View, right: View) -> None:
         axes.append((columns, out.strides[-1], 0, right.strides[-1], 0))
         axes.append((rows, out.strides[-2], left.strides[-2], 0, 0))
     layout = Layout(*zip(*axes, strict=True))
-    groups = {"matmul": (across, down, layout.size), "dot_products": (layout.size,)}
+    blocks = layout.size * (down * across if name == "thin_products" else 1)
     kernel(name, product.dtype)(
         *[view.argument for view in views],
         *layout.arguments,
@@ -124,8 +124,8 @@ def _launch(name: str, product: View, left: View, right: View) -> None:
             depth,
             part,
         ),
-        groups=groups.get(name, (down * across * layout.size,)),
-        group_size=(GROUP_SIZE, 1, 1) if name == "matmul" else (SIMD_WIDTH,),
+        groups=(across, down, blocks) if name == "matmul" else line_of(blocks, SIMD_WIDTH),
+        group_size=(GROUP_SIZE, 1, 1) if name == "matmul" else (SIMD_WIDTH, 1),
     )
     if parts > 1:
         total_into(product, partial)

@@ -6,7 +6,7 @@ from .._arrays.dtypes import FLOATS, checked_number
 from .._arrays.view import allocate, view_of
 from ._elementwise import divide, exp, subtract
 from ._kernels import kernel
-from ._layout import GROUP_SIZE, SIMD_WIDTH, Layout, checked_axis
+from ._layout import GROUP_SIZE, SIMD_WIDTH, Layout, checked_axis, line_of
 from ._output import Output, contiguous_copy, copy_into
 from ._reduce import max as greatest
 from ._reduce import sum as total
@@ -46,16 +46,16 @@ def _normalise(
         size = min(max(columns // _COLUMNS_PER_SIMD_GROUP, 1) * SIMD_WIDTH, GROUP_SIZE)
         rest = (*vectors, *given, eps) if name == "layer_norm" else ()
         arguments = (out.argument, x.argument, *layout.arguments, columns, *rest)
-        kernel(name, x.dtype)(*arguments, groups=layout.size, group_size=size)
+        kernel(name, x.dtype)(*arguments, groups=line_of(layout.size, size), group_size=(size, 1))
     elif x.size:
         if layout.shape[-1] < SIMD_WIDTH // 4:
             layout.put_longest_last()
         rows, steps = layout.shape[-1], (out.strides[-1], x.strides[-1])
         job = (steps, layout.strides[-1], rows, columns, name == "softmax", *given, eps)
         arguments = (out.argument, x.argument, layout.shape, layout.strides, len(layout.shape) - 1)
-        groups = layout.size // rows * -(-rows // SIMD_WIDTH)
+        groups = line_of(layout.size // rows * -(-rows // SIMD_WIDTH), SIMD_WIDTH)
         kernel("short_rows", x.dtype)(
-            *arguments, job, *vectors, groups=groups, group_size=SIMD_WIDTH
+            *arguments, job, *vectors, groups=groups, group_size=(SIMD_WIDTH, 1)
         )
     return result.finish()
 
