@@ -21,7 +21,7 @@ set_property(GLOBAL PROPERTY ANYMETAL_PACKAGE_DIR "${PROJECT_SOURCE_DIR}/python/
 
 # Of the files that are named after a system or a processor, one each is compiled.
 file(GLOB sources CONFIGURE_DEPENDS csrc/core/*/*.cpp csrc/backends/*.cpp csrc/backends/*/*.cpp
-  csrc/backends/cpu/sanitizer/*.cpp)
+  csrc/backends/cpu/sanitizer/*.cpp csrc/backends/cpu/sanitizer/*/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(system_|processor_|backends/metal/)[^/]*$")
 add_library(anymetal SHARED ${sources}
   csrc/core/support/system_${ANYMETAL_SYSTEM}.cpp

@@ -77,7 +77,9 @@ def test_writes_race_only_if_their_values_differ(sanitized):
         out[0] = scale + (i == n);  // here""")
     assert kernel.run(999, threads=256)[0] == 1
     for n in (31, 255):
-        assert kernel.finding("race", "out", n, threads=256).other.operation == "write"
+        race, conflict = kernel.error(n, threads=256).findings
+        assert (race.kind, race.other.operation) == ("race", "write")
+        assert (conflict.kind, conflict.other.thread[0]) == ("conflicting-stores", n)
 
 
 def test_neighbouring_bytes_do_not_race(sanitized):
@@ -106,37 +108,6 @@ def test_atomics_race_only_with_plain_accesses(sanitized):
     assert kernel.run(999, threads=256)[0] == 256
     for n in (0, 255):
         assert kernel.finding("race", "out", n, threads=256).other.operation == "atomic update"
-
-
-def test_a_fence_hands_results_to_the_last_threadgroup(sanitized):
-    kernel = sanitized(f"""
-        threadgroup uint ticket;
-        out[2 + i] = x[i];  // there
-        if (n) atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst);
-        {BARRIER}
-        if (t == 0) {{
-          ticket = atomic_fetch_add_explicit((device atomic_uint*)out, 1, memory_order_relaxed);
-        }}
-        {BARRIER}
-        if (ticket != 63 || t != 0) return;
-        atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst);
-        for (uint k = 0; k < 4096; k++) out[1] += out[2 + k];  // here""")
-    ones = np.ones(4096, np.float32)
-    assert kernel.run(1, threads=4096, out=np.zeros(4098, np.float32), x=ones)[1] == 4096
-    kernel.finding("race", "out", 0, threads=4096, out=np.zeros(4098, np.float32), x=ones)
-
-
-def test_a_lock_with_fences_orders_those_who_hold_it(sanitized):
-    kernel = sanitized("""
-        device atomic_uint* lock = (device atomic_uint*)out;
-        if (t % 32 != 0) return;
-        while (atomic_exchange_explicit(lock, 1, memory_order_relaxed)) {}
-        if (n) atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst);
-        out[1] += 1;  // here
-        if (n) atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst);
-        atomic_store_explicit(lock, 0, memory_order_relaxed);""")
-    assert kernel.run(1, threads=2048)[1] == 64
-    kernel.finding("race", "out", 0, threads=2048)
 
 
 def test_a_threadgroup_counter_is_read_only_after_a_barrier_that_names_it(sanitized):

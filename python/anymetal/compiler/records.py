@@ -77,6 +77,13 @@ class Parameter(_EveryParameter, total=False):
     symbol: str  # for an input or a resource at program scope, its global. These come last
 
 
+class Coherence(TypedDict):
+    """What is declared coherent across threadgroups: see frontend/coherence.py."""
+
+    parameters: list[int]  # their positions
+    lines: list[int]  # in any file
+
+
 class _EveryKernel(TypedDict):
     name: str  # what the host asks for: the [[host_name]], if there is one
     symbol: str  # its function in the IR, with an argument for each parameter that has no symbol
@@ -86,6 +93,7 @@ class _EveryKernel(TypedDict):
 
 class Kernel(_EveryKernel, total=False):
     required_group_size: list[int]  # [[required_threads_per_threadgroup]], along x, y and z
+    coherence: Coherence  # only if its source may have a fence
 
 
 class FunctionConstant(TypedDict):

@@ -15,7 +15,7 @@ constexpr uintptr_t kAlignment = 256;
 }  // namespace
 
 DeviceCopies::DeviceCopies(const core::Kernel& kernel, const core::Facts& facts,
-                           core::Bindings given)
+                           core::Bindings given, Budget& budget)
     : bindings_(std::move(given)) {
   const auto add = [this](core::Binding& binding, bool written) {
     if (binding.kind != core::Binding::Kind::kArray && !binding.view.home()) return;
@@ -39,13 +39,13 @@ DeviceCopies::DeviceCopies(const core::Kernel& kernel, const core::Facts& facts,
     return a.original.home() || a.original.allocation.skew != 0;
   };
   if (std::none_of(arrays_.begin(), arrays_.end(), needsCopy)) return;
-  copyIn();
+  copyIn(budget);
   for (auto& [parameter, entries] : tables) {
     bindings_.buffers[parameter->index] = core::makeTable(kernel, parameter, std::move(entries));
   }
 }
 
-void DeviceCopies::copyIn() {
+void DeviceCopies::copyIn(Budget& budget) {
   std::vector<const core::BufferView*> views;
   views.reserve(arrays_.size());
   for (const Array& array : arrays_) views.push_back(&array.original);
@@ -53,6 +53,7 @@ void DeviceCopies::copyIn() {
     uint8_t skew = 0;
     for (const size_t member : members) skew = std::max(skew, views[member]->allocation.skew);
     if (!whole.home() && skew == 0) continue;
+    budget.take(whole.bytes);
     // An atomic may reach the rest of a word, at either end.
     std::byte* copy =
         copies_.emplace_back(std::make_unique<Zeros>(whole.bytes + 2 * kAlignment))->data();

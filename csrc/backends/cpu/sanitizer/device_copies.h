@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/cpu/sanitizer/shadow.h"
+#include "backends/cpu/sanitizer/allocation.h"
 #include "core/device/device.h"
 
 namespace anymetal::sanitizer {
@@ -14,7 +14,8 @@ namespace anymetal::sanitizer {
 // Arrays that overlap share one copy, and each keeps its alignment.
 class DeviceCopies {
  public:
-  DeviceCopies(const core::Kernel& kernel, const core::Facts& facts, core::Bindings given);
+  DeviceCopies(const core::Kernel& kernel, const core::Facts& facts, core::Bindings given,
+               Budget& budget);
 
   // The same bindings, with host memory alone.
   const core::Bindings& bindings() const { return bindings_; }
@@ -32,7 +33,7 @@ class DeviceCopies {
     std::byte* copy = nullptr;
   };
 
-  void copyIn();
+  void copyIn(Budget& budget);
 
   core::Bindings bindings_;
   std::vector<Array> arrays_;

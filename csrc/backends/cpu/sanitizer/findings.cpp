@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "backends/cpu/sanitizer/races/advice.h"
 #include "backends/cpu/sanitizer/report.h"
 #include "backends/cpu/sanitizer/source_places.h"
 #include "backends/cpu/sanitizer/texels.h"
@@ -23,6 +24,8 @@ constexpr const char* kKinds[] = {"out-of-bounds",
                                   "divergent-matrix",
                                   "misaligned",
                                   "race",
+                                  "incoherent",
+                                  "conflicting-stores",
                                   "uninitialized",
                                   "uninitialized-variable",
                                   "uninitialized-output",
@@ -89,7 +92,11 @@ class Describer {
         explainAlignment(finding, siteOf(incident.access), span);
         break;
       case Kind::kRace:
+      case Kind::kIncoherent:
         explainRace(finding, incident, span);
+        break;
+      case Kind::kConflictingStores:
+        explainConflictingStores(finding, span);
         break;
       default:
         explainValue(finding, incident,
@@ -191,31 +198,19 @@ class Describer {
   void explainRace(Finding& finding, const Incident& incident, const Span& span) const {
     if (!finding.other) return;
     const bool sameGroup = finding.threadgroup == finding.other->threadgroup;
-    const char* flag = span.space == Space::kThreadgroup ? "mem_threadgroup"
-                       : span.texture                    ? "mem_texture"
-                                                         : "mem_device";
-    finding.message =
-        concat(finding.operation, " and ", finding.other->operation, " of ", placeOf(finding, span),
-               " by two ", sameGroup ? "SIMD groups" : "threadgroups");
-    const int32_t through = siteOf(incident.access).variable;
-    if (through > kByAddress && static_cast<uint32_t>(through) != incident.span) {
-      finding.advice = concat("'", subject_.spans[static_cast<size_t>(through)].name,
-                              "' overlaps '", span.name, "': pass separate arrays");
-    } else if (finding.line != 0 && finding.line == finding.other->line && !incident.lacksFlag &&
-               finding.file == finding.other->file && sameGroup) {
-      finding.advice = concat(
-          "use an atomic, give each thread an element of its own, or put "
-          "threadgroup_barrier(mem_flags::",
-          flag, ") between them");
-    } else if (!sameGroup) {
-      finding.advice =
-          "no barrier orders threadgroups: use atomics, a separate output or a "
-          "second dispatch";
-    } else if (incident.lacksFlag) {
-      finding.advice = concat("add mem_flags::", flag, " to the barrier between them");
-    } else {
-      finding.advice = concat("put threadgroup_barrier(mem_flags::", flag, ") between them");
-    }
+    finding.message = concat(
+        finding.operation, " and ", finding.other->operation, " of ", placeOf(finding, span),
+        " by two ", sameGroup ? "SIMD groups" : "threadgroups",
+        incident.kind == Kind::kIncoherent ? ", in memory that is coherent only within one" : "");
+    finding.advice = adviceOnOrder(finding, incident, subject_);
+  }
+
+  static void explainConflictingStores(Finding& finding, const Span& span) {
+    finding.message = concat("lanes of one SIMD group write different values to ",
+                             placeOf(finding, span), " at once, and any one of them may be kept");
+    finding.advice =
+        "use an atomic, or combine the values with simd_sum or its like and let one lane write. If "
+        "any of the values will do, suppress this kind of finding here";
   }
 
   const Subject& subject_;
@@ -237,7 +232,8 @@ std::vector<Finding> findingsOf(const Incidents& incidents, const Subject& subje
   std::set<Place> outside;
   std::set<uint64_t> diverged;  // threadgroups
   for (const auto& [key, seen] : incidents.all()) {
-    const Incident incident = seen.kind == Kind::kRace ? describer.inWrittenSpan(seen) : seen;
+    const bool isPair = seen.kind == Kind::kRace || seen.kind == Kind::kIncoherent;
+    const Incident incident = isPair ? describer.inWrittenSpan(seen) : seen;
     const Place place = placeOf(incident.access);
     // A read that comes too early for a write is a race, and that it found nothing follows.
     if (incident.kind == Kind::kRace) racing.insert({place, incident.span});
@@ -252,9 +248,9 @@ std::vector<Finding> findingsOf(const Incidents& incidents, const Subject& subje
     if (incident.kind == Kind::kUninitialized && diverged.count(group)) continue;
     if (incident.kind == Kind::kOutOfBounds) outside.insert(place);
     if (incident.kind == Kind::kIndexWrap && outside.count(placeOf(incident.other))) continue;
-    Place other = incident.kind == Kind::kRace ? placeOf(incident.other) : Place{};
+    Place other = isPair ? placeOf(incident.other) : Place{};
     Place first = place;
-    if (incident.kind == Kind::kRace && other < first) std::swap(first, other);
+    if (isPair && other < first) std::swap(first, other);
     const auto [kept, isNew] =
         merged.try_emplace({incident.kind, first, other, incident.span}, incident);
     if (!isNew) incidents.merge(kept->second, incident);

@@ -16,6 +16,8 @@ enum class Kind : uint8_t {
   kDivergentMatrix,
   kMisaligned,
   kRace,
+  kIncoherent,
+  kConflictingStores,
   kUninitialized,
   kUninitializedVariable,
   kUninitializedOutput,
@@ -31,14 +33,31 @@ enum class Kind : uint8_t {
 // Why threadgroup memory may have been left unwritten.
 enum class Divergence : uint8_t { kNone, kMissedBarrier, kOtherBranch };
 
+// What was there to order two accesses, and fell short. A release is the fence before an atomic
+// write, and an acquire the one after an atomic read.
+struct Lack {
+  enum : uint16_t {
+    kBarrierFlag = 1 << 0,  // a barrier lay between, but did not name that memory
+    kReleaseFence = 1 << 1,
+    kAcquireFence = 1 << 2,
+    kReleaseScope = 1 << 3,
+    kAcquireScope = 1 << 4,
+    kReleaseFlag = 1 << 5,
+    kAcquireFlag = 1 << 6,
+    kReleaseOrder = 1 << 7,
+    kAcquireOrder = 1 << 8,
+    kBarrierFlagBeforeFence = 1 << 9,
+    kOfFences = (1 << 10) - kAcquireFence,  // those that leave a chain from one to the other
+  };
+};
+
 struct Incident {
   Kind kind;
   Stamp access;
   Stamp other = 0;
   uint32_t span = 0;  // in the memory map
   int64_t offset = 0;
-  // Of a race in one threadgroup: a barrier lay between, but did not name that memory.
-  bool lacksFlag = false;
+  uint32_t lacks = 0;  // of a race: bits of Lack
   Divergence divergence = Divergence::kNone;
   uint64_t count = 1;
 };

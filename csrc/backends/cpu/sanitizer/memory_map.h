@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/abi.h"
-#include "backends/cpu/sanitizer/shadow.h"
+#include "backends/cpu/sanitizer/races/shadow.h"
 #include "backends/cpu/sanitizer/tables.h"
 #include "core/device/device.h"
 
@@ -17,7 +17,7 @@ struct Span {
   uintptr_t start = 0;  // of threadgroup memory, an offset in the block
   uint64_t bytes = 0;
   uint64_t before = 0;       // a buffer that is bound at an offset may be indexed backwards
-  Shadow* shadow = nullptr;  // null if nothing writes to it, so that there can be no race
+  Shadow* shadow = nullptr;  // of device memory, unless nothing writes to it
   Space space = Space::kDevice;
   bool readOnly = false;
   uint64_t element = 1;

@@ -58,7 +58,8 @@ uint64_t scratchBytesOf(const Codes& codes) {
 class Session {
  public:
   Session(const Codes& codes, const core::Kernel& kernel, const core::Facts& facts,
-          const core::Bindings& bindings, const core::Grid& grid, bool wantsFootprint)
+          const core::Bindings& bindings, const core::Grid& grid, Budget& budget,
+          bool wantsFootprint)
       : grid_(grid),
         sizes_(grid),
         codes_(codes),
@@ -67,11 +68,13 @@ class Session {
         // The kernel has its function constants built in, so their place can hold the session.
         launch_(kernel, facts_, bindings, grid, this, nullptr, false, textures_.get()),
         map_(codes[0]->tables, kernel, facts, bindings, launch_.dispatch()),
-        stamps_(codes[0]->tables.sites.size(), cpu::volume(grid.groups)),
+        stamps_(codes[0]->tables.sites.size(), cpu::volume(grid.groups), cpu::volume(sizes_.inner)),
+        publications_(budget),
         outputs_(codes[0]->tables, map_.spans()),
         shared_{codes[0]->tables,
                 map_,
                 stamps_,
+                budget,
                 publications_,
                 outputs_,
                 *launch_.dispatch().status,
@@ -86,7 +89,7 @@ class Session {
     for (const auto& [scratch, worker] : workers_) {
       ranOutOfMemory_ = ranOutOfMemory_ || (worker && worker->ranOutOfMemory());
     }
-    if (ranOutOfMemory_) throw Error("the sanitizer has run out of memory");
+    if (ranOutOfMemory_) throw std::bad_alloc();
     hasEnded_ = true;
     return timing.elapsed;
   }
@@ -209,9 +212,22 @@ class Pipeline final : public core::Pipeline {
   void prepare() override { code(kLanes); }
 
   void encode(core::Queue&, const core::Dispatch& dispatch) override {
+    Budget budget;
+    try {
+      run(dispatch, budget);
+    } catch (const std::bad_alloc&) {
+      throw Error(core::concat(
+          kernel().name, "(): the sanitizer has run out of memory at ", budget.taken() >> 20,
+          " MB, and has stopped the kernel. It needs up to four times the size of the writable "
+          "memory that a kernel touches: use smaller arrays, or give the process more memory"));
+    }
+  }
+
+ private:
+  void run(const core::Dispatch& dispatch, Budget& budget) {
     const core::Grid& grid = dispatch.grid;
-    const DeviceCopies copies(kernel(), facts(), dispatch.bindings);
-    Session session(codesFor(grid), kernel(), facts(), copies.bindings(), grid,
+    const DeviceCopies copies(kernel(), facts(), dispatch.bindings, budget);
+    Session session(codesFor(grid), kernel(), facts(), copies.bindings(), grid, budget,
                     dispatch.footprint != nullptr);
     try {
       const cpu::Seconds elapsed = session.run();
@@ -228,7 +244,6 @@ class Pipeline final : public core::Pipeline {
     }
   }
 
- private:
   bool isFirstOfItsLine(const Warning& warning) {
     const core::BriefLock lock;
     return warned_.emplace(warning.location.file, warning.location.line).second;

@@ -1,5 +1,7 @@
 // The part of a worker that answers for all lanes at once, where they use one variable and nothing
-// is wrong. Each function returns false if the lanes must be taken one by one.
+// is outside it or undefined. Each function returns false if the lanes must be taken one by one.
+
+#include <algorithm>
 
 #include "backends/cpu/sanitizer/words.h"
 #include "backends/cpu/sanitizer/worker.h"
@@ -17,137 +19,157 @@ void overLanes(uint32_t lanes, Visit visit) {
   for (uint32_t lane = 0; lane < kLanes; ++lane) visit(lane);
 }
 
-// Whether the lanes take 32 elements in a row, inside the span.
-template <typename Word>
-bool isRow(const Site& site, const Span& span, const Exchange& exchange, uint32_t lanes) {
-  const uint64_t first = exchange.offsets[0];
-  if (lanes != kAllLanes || exchange.offsets[kLanes - 1] != first + (kLanes - 1) * sizeof(Word)) {
-    return false;
-  }
+bool isRow(const uint64_t* offsets, uint32_t lanes, uint64_t size) {
+  uint64_t expected = offsets[0];
+  if (lanes != kAllLanes || offsets[kLanes - 1] != expected + (kLanes - 1) * size) return false;
   uint64_t wrong = 0;
-  for (uint64_t lane = 0; lane < kLanes; ++lane) {
-    wrong |= (exchange.offsets[lane] - lane * sizeof(Word)) ^ first;
-  }
-  return wrong == 0 && site.align <= sizeof(Word) && (span.start + first) % sizeof(Word) == 0 &&
-         span.holds(first, kLanes * sizeof(Word));
+#pragma GCC unroll 16
+  for (uint32_t lane = 0; lane < kLanes; ++lane, expected += size)
+    wrong |= offsets[lane] ^ expected;
+  return wrong == 0;
 }
 
-bool areInsideAndAligned(const Site& site, const Span& span, const Exchange& exchange,
-                         uint32_t lanes) {
-  const uint64_t last = span.bytes - site.size;
-  uint64_t bits = 0;
-  uint64_t room = last;
-  overLanes(lanes, [&](uint32_t lane) {
-    bits |= exchange.offsets[lane];
-    room |= last - exchange.offsets[lane];
-  });
-  return static_cast<int64_t>(bits | room) >= 0 && ((bits | span.start) & (site.align - 1)) == 0;
-}
-
+// Of the memory that lies `distance` beyond what the lanes access.
 template <typename Word>
-bool anyBitSet(const std::byte* start, const Exchange& exchange, uint32_t lanes) {
+bool anyBitSet(const Accesses& accesses, uintptr_t distance) {
+  if (accesses.isRow) {
+    const std::byte* row = bytesAt(accesses.hull.begin + distance);
+    uint64_t bits = 0;
+    for (size_t at = 0; at < kLanes * sizeof(Word); at += sizeof bits) {
+      bits |= get<uint64_t>(row + at);
+    }
+    return bits != 0;
+  }
   Word bits = 0;
-  overLanes(lanes, [&](uint32_t lane) { bits |= get<Word>(start + exchange.offsets[lane]); });
+  overLanes(accesses.lanes,
+            [&](uint32_t lane) { bits |= get<Word>(bytesAt(accesses.address(lane) + distance)); });
   return bits != 0;
 }
 
 }  // namespace
 
-// It neither allocates nor locks.
-bool Worker::loadAtOnce(const Call& call) {
+// The span that all lanes mean. Of an address, that is only a guess from the first lane.
+inline int32_t Worker::commonVariable(const Call& call) const {
+  const int32_t variable = call.site.variable;
+  if (variable != kVaries) return variable;
+  const int32_t first = exchange_.variables[__builtin_ctz(call.lanes)];
+  bool differs = false;
+  overLanes(call.lanes, [&](uint32_t lane) { differs |= exchange_.variables[lane] != first; });
+  return differs ? kVaries : first;
+}
+
+// Calls `answer` with them, if all are inside one span and aligned.
+template <typename Answer>
+bool Worker::withAccesses(const Call& call, Answer answer) {
   const Site& site = call.site;
-  if (site.variable <= kByAddress) return false;
-  const auto number = static_cast<uint32_t>(site.variable);
+  const uint64_t* const offsets = exchange_.offsets;
+  const int32_t variable = commonVariable(call);
+  if (variable == kVaries) return false;
+  const uint64_t firstOffset = offsets[__builtin_ctz(call.lanes)];
+  const uint32_t number = variable == kByAddress ? nearestSpan(firstOffset, site.size)
+                                                 : static_cast<uint32_t>(variable);
   const Span& span = spans_[number];
-  const bool inBlock = span.space == Space::kThreadgroup;
-  if (inBlock ? !backlog_.takes(number, Backlog::Use::kReads) : span.shadow != nullptr) {
+  if (span.start == 0 || (span.readOnly && site.writes())) return false;
+  const uintptr_t origin = variable == kByAddress ? 0 : span.start;
+  uintptr_t low = origin + firstOffset;
+  uintptr_t high = low;
+  uintptr_t bits = low;
+  const bool inRow = isRow(offsets, call.lanes, site.size);
+  if (inRow) {
+    high += uintptr_t{kLanes - 1} * site.size;
+    bits |= site.size;
+  } else {
+    overLanes(call.lanes, [&](uint32_t lane) {
+      const uintptr_t address = origin + offsets[lane];
+      low = std::min(low, address);
+      high = std::max(high, address);
+      bits |= address;
+    });
+  }
+  if (!span.holds(low - span.start, site.size) || !span.holds(high - span.start, site.size) ||
+      (bits & (site.align - 1)) != 0) {
     return false;
   }
-  return withWordOf(site.size, [&](auto word) {
+  const Accesses accesses{site,
+                          span,
+                          number,
+                          shared_.stamps.withSite(call.first, site.alike),
+                          call.lanes,
+                          origin,
+                          offsets,
+                          {low, high + site.size},
+                          cellShiftFor(bits, site.size),
+                          inRow};
+  return withWordOf(site.size, [&](auto word) { return answer(accesses, word); });
+}
+
+bool Worker::loadAtOnce(const Call& call) {
+  return withAccesses(call, [this](const Accesses& accesses, auto word) {
     using Word = decltype(word);
-    Exchange& exchange = exchange_;
-    const uint32_t lanes = call.lanes;
-    const bool inRow = isRow<Word>(site, span, exchange, lanes);
-    if (!inRow && !areInsideAndAligned(site, span, exchange, lanes)) return false;
-    if (inBlock) {
-      if (anyBitSet<Word>(undefined_.bitsAt(placeInBlock(span.start)), exchange, lanes)) {
-        return false;
-      }
-      for (uint32_t lane = 0; lane < kLanes; ++lane) {
-        put(exchange.undefined + lane * sizeof word, Word{0});
-      }
-      races_.notePlainAccess(call.simdgroup);
-      backlog_.add(number, Backlog::Use::kReads, call.first, lanes, exchange.offsets);
+    const bool inBlock = accesses.span.space == Space::kThreadgroup;
+    if (inBlock && anyBitSet<Word>(accesses, distanceToUndefined())) return false;
+    if (inBlock || accesses.span.shadow) races_.check(accesses);
+    std::byte* const values = exchange_.values;
+    std::memset(exchange_.undefined, 0, kLanes * sizeof word);
+    if (accesses.isRow) {
+      std::memcpy(values, bytesAt(accesses.hull.begin), kLanes * sizeof word);
+      return true;
     }
-    const uintptr_t start = span.start;
-    if (inRow) {
-      std::memcpy(exchange.values, bytesAt(start + exchange.offsets[0]), kLanes * sizeof word);
-    } else {
-      overLanes(lanes, [&exchange, start](uint32_t lane) {
-        put(exchange.values + lane * sizeof(Word),
-            get<Word>(bytesAt(start + exchange.offsets[lane])));
-      });
-    }
+    overLanes(accesses.lanes, [values, origin = accesses.origin, this](uint32_t lane) {
+      put(values + lane * sizeof(Word), get<Word>(bytesAt(origin + exchange_.offsets[lane])));
+    });
     return true;
   });
 }
 
 bool Worker::storeAtOnce(const Call& call) {
-  const Site& site = call.site;
-  if (site.variable <= kByAddress) return false;
-  const auto number = static_cast<uint32_t>(site.variable);
-  const Span& span = spans_[number];
-  if (!span.shadow || span.readOnly) return false;
-  const bool isDefinedRow = withWordOf(site.size, [&](auto word) {
+  return withAccesses(call, [&](const Accesses& accesses, auto word) {
     using Word = decltype(word);
+    const Exchange& exchange = exchange_;
     Word undefined = 0;
-    for (uint32_t lane = 0; lane < kLanes; ++lane) {
-      undefined |= get<Word>(exchange_.undefined + lane * sizeof word);
+    overLanes(call.site.links.empty() ? 0 : call.lanes, [&](uint32_t lane) {
+      undefined |= get<Word>(exchange.undefined + lane * sizeof word);
+    });
+    if (undefined != 0) return false;
+    races_.write(accesses, exchange.values);
+    const bool inBlock = accesses.span.space == Space::kThreadgroup;
+    const uintptr_t distance = distanceToUndefined();
+    if (accesses.isRow) {
+      if (inBlock) std::memset(bytesAt(accesses.hull.begin + distance), 0, kLanes * sizeof word);
+      return true;
     }
-    return (site.links.empty() || undefined == 0) && isRow<Word>(site, span, exchange_, call.lanes);
+    Word lost = 0;
+    overLanes(call.lanes, [&, origin = accesses.origin](uint32_t lane) {
+      const uintptr_t address = origin + exchange.offsets[lane];
+      lost |= get<Word>(bytesAt(address)) ^ get<Word>(exchange.values + lane * sizeof word);
+      if (inBlock) put(bytesAt(address + distance), Word{0});
+    });
+    if (lost == 0) return true;
+    Targets targets{};
+    forEachLane(call.lanes, [&](uint32_t lane) {
+      targets[lane] = {&accesses.span, accesses.number, accesses.address(lane)};
+    });
+    findConflictingStores(call, targets);
+    return true;
   });
-  if (!isDefinedRow) return false;
-  const uintptr_t address = span.start + exchange_.offsets[0];
-  catchUp(span, number);
-  if (!races_.writeRow({span, number, address, site.size}, call.first, exchange_.values)) {
-    return false;
-  }
-  if (span.space == Space::kThreadgroup) {
-    std::memset(undefined_.bitsAt(placeInBlock(address)), 0, size_t{kLanes} * site.size);
-  }
-  return true;
 }
 
 bool Worker::atomicAtOnce(const Call& call) {
-  const Site& site = call.site;
-  if (site.variable <= kByAddress || site.event != Event::kAtomicUpdate) return false;
-  const auto number = static_cast<uint32_t>(site.variable);
-  const Span& span = spans_[number];
-  if (span.space != Space::kThreadgroup || shared_.tables.has(Event::kFence) ||
-      !backlog_.takes(number, Backlog::Use::kAtomics) ||
-      !areInsideAndAligned(site, span, exchange_, call.lanes)) {
-    return false;
-  }
-  const uint64_t start = placeInBlock(span.start);
-  const bool isUndefined = withWordOf(site.size, [&](auto word) {
-    return anyBitSet<decltype(word)>(undefined_.bitsAt(start), exchange_, call.lanes);
-  });
-  if (isUndefined) return false;
-  Exchange& exchange = exchange_;
-  backlog_.add(number, Backlog::Use::kAtomics, call.first, call.lanes, exchange.offsets);
-  for (uint32_t lane = 0; lane < kLanes; ++lane) {
-    put(exchange.values + lane * sizeof(uint64_t), start + exchange.offsets[lane]);
-  }
-  return true;
-}
-
-void Worker::enter(const Backlog::Entry& entry) {
-  const Span& span = spans_[entry.span];
-  const Site& site = shared_.tables.sites[shared_.stamps.site(entry.first)];
-  Races::Cursor cursor;
-  forEachLane(entry.lanes, [&](uint32_t lane) {
-    races_.read(cursor, {span, entry.span, span.start + entry.offsets[lane], site.size},
-                entry.first + lane, site.isAtomic() ? Line::kAtomicWrites : Line::kReads);
+  return withAccesses(call, [&](const Accesses& accesses, auto word) {
+    const Site& site = call.site;
+    if (accesses.span.space == Space::kThreadgroup) {
+      const bool isPlain = site.event == Event::kAtomicUpdate && !undefined_.hasEarlyStores();
+      if (!isPlain || anyBitSet<decltype(word)>(accesses, distanceToUndefined())) return false;
+    }
+    races_.check(accesses);
+    if (site.event == Event::kAtomicLoad) std::memset(exchange_.undefined, 0, kLanes * sizeof word);
+    const uintptr_t origin =
+        isAlwaysInBlock(site) ? placeInBlock(accesses.origin) : accesses.origin;
+    Exchange& exchange = exchange_;
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+      put(exchange.values + lane * sizeof(uint64_t), origin + exchange.offsets[lane]);
+    }
+    return true;
   });
 }
 

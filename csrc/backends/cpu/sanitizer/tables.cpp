@@ -1,5 +1,7 @@
 #include "backends/cpu/sanitizer/tables.h"
 
+#include <map>
+#include <tuple>
 #include <utility>
 
 namespace anymetal::sanitizer {
@@ -23,6 +25,8 @@ Space spaceNamed(const std::string& name) {
 Tables::Tables(const Value& record) : blockBytes(number<uint32_t>(record["block_bytes"])) {
   constexpr int64_t kAnySpace = 0;
   constexpr int64_t kConstantSpace = 2;
+  std::map<std::tuple<Event, int32_t, bool, std::string, unsigned, unsigned>, uint32_t>
+      firstOfLikeness;
   for (const Value& site : record["sites"].items()) {
     std::vector<uint32_t> links;
     for (const Value& link : site["links"].items()) links.push_back(number<uint32_t>(link));
@@ -32,6 +36,11 @@ Tables::Tables(const Value& record) : blockBytes(number<uint32_t>(record["block_
                      space == kAnySpace || space == kConstantSpace, std::move(links),
                      site["file"].text(), number<unsigned>(site["line"]),
                      number<unsigned>(site["column"]), site["subject"].text()});
+    Site& added = sites.back();
+    added.isCoherent = site["is_coherent"].number() != 0;
+    const auto likeness = std::tuple(added.event, added.variable, added.isCoherent, added.file,
+                                     added.line, added.column);
+    added.alike = firstOfLikeness.try_emplace(likeness, sites.size() - 1).first->second;
     events |= uint64_t{1} << static_cast<unsigned>(sites.back().event);
   }
   for (const Value& variable : record["variables"].items()) {

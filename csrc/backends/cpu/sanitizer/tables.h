@@ -74,7 +74,9 @@ struct Site {
   std::string file;
   unsigned line;
   unsigned column;
-  std::string subject;  // of a finding about a value: a function's name, say
+  std::string subject;     // of a finding about a value: a function's name, say
+  bool isCoherent = true;  // across threadgroups, for all we know
+  uint32_t alike = 0;      // the first site that no report could tell from this one
 
   bool isAtomic() const { return event >= Event::kAtomicLoad && event <= Event::kAtomicUpdate; }
   bool isAlignment() const {
@@ -99,6 +101,14 @@ struct Tables {
 
 class Worker;
 
+// Lets the kernel read a variable by itself, without a call.
+struct DirectLoads {
+  uintptr_t start;
+  uint64_t before;
+  uint64_t limit;  // one more than the bytes from `start - before` on, or 0 if it must call
+  const std::byte* undefined;  // of threadgroup memory: the undefined bits of the byte at `start`
+};
+
 // The start of the block that a kernel gets as its threadgroup memory. Each array holds its lanes
 // side by side, in the size of the site's access.
 struct Exchange {
@@ -111,6 +121,7 @@ struct Exchange {
   std::byte undefined[kLanes * sizeof(uint64_t)];  // a bit for each of the value's
   int32_t variables[2 * kLanes];
   Function function;
+  const DirectLoads* direct;  // for each variable
   Worker* worker;
   alignas(8) std::byte spare[8];  // where an atomic goes that is out of bounds
 };

@@ -33,10 +33,11 @@ std::vector<Touches::Run> merged(std::vector<Touches::Run> runs) {
 
 }  // namespace
 
-void Touches::Bitmap::addStart(Start start) {
+void Touches::Bitmap::addStart(Start start, Budget& budget) {
   if (starts.size() == starts.capacity()) {
     const auto hasJoined = [this](const Start& old) { return continuesAt(old.place); };
     starts.erase(std::remove_if(starts.begin(), starts.end(), hasJoined), starts.end());
+    if (2 * starts.size() > starts.capacity()) budget.take(2 * starts.size() * sizeof start);
     starts.reserve(2 * starts.size());
   }
   starts.push_back(start);
@@ -50,7 +51,8 @@ void Touches::add(uint32_t span, const Site& site, Run run) {
   if (place >= end) return;
   auto& bitmap = bitmaps_[span * Footprint::kUses + static_cast<size_t>(useOf(site))];
   if (!bitmap) bitmap = std::make_unique<Bitmap>(its.before + its.bytes);
-  if (!bitmap->has(place) && !bitmap->continuesAt(place)) bitmap->addStart({place, run.access});
+  if (!bitmap->has(place) && !bitmap->continuesAt(place))
+    bitmap->addStart({place, run.access}, budget_);
   for (uint64_t count = 0; place < end; place += count) {
     count = std::min(end - place, 64 - place % 64);
     bitmap->words()[place / 64] |= ~uint64_t{0} >> (64 - count) << place % 64;

@@ -19,8 +19,8 @@ class Touches {
     Stamp access;  // of its first byte
   };
 
-  explicit Touches(const std::vector<Span>& spans)
-      : spans_(spans), bitmaps_(spans.size() * Footprint::kUses) {}
+  Touches(const std::vector<Span>& spans, Budget& budget)
+      : spans_(spans), budget_(budget), bitmaps_(spans.size() * Footprint::kUses) {}
 
   // What lies outside the span is left out.
   void add(uint32_t span, const Site& site, Run run);
@@ -40,13 +40,14 @@ class Touches {
     uint64_t* words() const { return reinterpret_cast<uint64_t*>(memory.data()); }
     bool has(uint64_t place) const { return words()[place / 64] >> place % 64 & 1; }
     bool continuesAt(uint64_t place) const { return place > 0 && has(place - 1); }
-    void addStart(Start start);
+    void addStart(Start start, Budget& budget);
 
     Zeros memory;
     std::vector<Start> starts;  // of all runs, and of some that have since joined the one before
   };
 
   const std::vector<Span>& spans_;
+  Budget& budget_;
   std::vector<std::unique_ptr<Bitmap>> bitmaps_;  // by span, then by use
 };
 

@@ -43,6 +43,7 @@ class Undefined {
   void noteAtomicStore(size_t place, uint32_t simdgroup, bool wasUndefined) {
     if (wasUndefined || initialisers_.count(place) != 0) initialisers_[place] |= 1U << simdgroup;
   }
+  bool hasEarlyStores() const { return !initialisers_.empty(); }
   bool isTooEarly(size_t place, uint32_t simdgroup) const {
     const auto found = initialisers_.find(place);
     return found != initialisers_.end() && (found->second >> simdgroup & 1) == 0;

@@ -21,6 +21,13 @@ Exchange& makeExchange(const Zeros& block) {
   return *new (block.data() + (-start & (kAlignment - 1))) Exchange{};
 }
 
+std::vector<Span> placedIn(const Exchange& block, std::vector<Span> spans) {
+  for (Span& span : spans) {
+    if (span.space == Space::kThreadgroup) span.start += reinterpret_cast<uintptr_t>(&block);
+  }
+  return spans;
+}
+
 const void* imageOf(const void* address) {
   Dl_info info{};
   return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
@@ -33,29 +40,27 @@ Worker::Worker(const Shared& shared, const void* scratch)
       scratch_(reinterpret_cast<uintptr_t>(scratch)),
       block_(shared.map.blockBytes() + 2 * kAlignment),
       exchange_(makeExchange(block_)),
-      threadgroupShadow_(reinterpret_cast<uintptr_t>(&exchange_),
-                         reinterpret_cast<uintptr_t>(&exchange_) + shared.map.blockBytes() + 3),
-      spans_(shared.map.spans()),
-      backlog_(spans_.size()),
+      spans_(placedIn(exchange_, shared.map.spans())),
       incidents_(shared.stamps),
-      races_(shared.tables, shared.stamps, shared.publications, incidents_),
+      races_(shared.tables, shared.stamps, spans_, shared.budget, shared.publications, incidents_),
       barriers_(shared.stamps, incidents_),
       undefined_(shared.stamps, incidents_, shared.map.blockBytes() + sizeof(uint64_t)) {
   exchange_.function = onCall;
   exchange_.worker = this;
-  if (shared.wantsFootprint) touches_ = std::make_unique<Touches>(spans_);
+  if (shared.wantsFootprint) touches_ = std::make_unique<Touches>(spans_, shared.budget);
   unshared_.space = Space::kPrivate;
-  for (Span& span : spans_) {
-    if (span.space != Space::kThreadgroup) continue;
-    span.start += reinterpret_cast<uintptr_t>(&exchange_);
-    span.shadow = &threadgroupShadow_;
+  for (const Span& span : spans_) {
+    const bool inBlock = span.space == Space::kThreadgroup;
+    const bool needsCalls = !inBlock && (span.shadow || touches_);
+    direct_.push_back({span.start, span.before, needsCalls ? 0 : span.before + span.bytes + 1,
+                       inBlock ? undefined_.bitsAt(placeInBlock(span.start)) : nullptr});
   }
+  exchange_.direct = direct_.data();
 }
 
 void* Worker::beginGroup(uint64_t group, uint32_t threads, cpu::abi::Entry entry) {
   entry_ = entry;
   races_.beginGroup(group);
-  backlog_.clear();
   barriers_.beginGroup(threads);
   undefined_.beginGroup(threads);
   // What a faulty kernel does next should not depend on which threadgroup came before.
@@ -71,7 +76,6 @@ void Worker::onCall(Exchange* exchange, uint32_t site, uint32_t simdgroup, uint3
   const uint32_t lane = varies ? 0 : static_cast<uint32_t>(__builtin_ctz(active));
   const Call call{described, simdgroup, active, varies ? active : 1,
                   self.races_.stamp(site, simdgroup * kLanes + lane)};
-  if (described.event == Event::kLoad && !self.touches_ && self.loadAtOnce(call)) return;
   const cpu::HostCall guard;
   try {
     self.answer(call);
@@ -92,7 +96,7 @@ void Worker::answer(const Call& call) {
   };
   switch (site.event) {
     case Event::kLoad:
-      if (touches_ && loadAtOnce(call)) return;
+      if (loadAtOnce(call)) return;
       return withWordOf(site.size, [&](auto word) { load<decltype(word)>(call); });
     case Event::kStore:
       return withWordOf(site.size, [&](auto word) { store<decltype(word)>(call); });
@@ -120,7 +124,6 @@ void Worker::answer(const Call& call) {
         undefined_.barrier(!barriers_.haveAllArrived());
         const uint32_t memoryFlags = barriers_.pass();
         races_.barrier(memoryFlags);
-        if (memoryFlags & kThreadgroupFlag) backlog_.clear();
       }
       return;
     case Event::kSkip:
@@ -129,29 +132,36 @@ void Worker::answer(const Call& call) {
         barriers_.skip(barrier, call.simdgroup, call.active);
       return;
     case Event::kFence:
-      if (operand() != 0) races_.fence(call.simdgroup);  // memory_order_relaxed does nothing
-      return;
+      return races_.fence(call.simdgroup, {operand()});
     default:
       return answerAboutValues(call);
   }
 }
 
+Accesses Worker::accessOf(const Call& call, uint32_t lane, const Target& target) const {
+  const Site& site = call.site;
+  return {site,
+          *target.span,
+          target.number,
+          shared_.stamps.withSite(call.first, site.alike),
+          1U << lane,
+          target.address - exchange_.offsets[lane],
+          exchange_.offsets,
+          {target.address, target.address + site.size},
+          cellShiftFor(target.address, site.size),
+          false};
+}
+
 template <typename Word>
 void Worker::load(const Call& call) {
-  races_.notePlainAccess(call.simdgroup);
-  Races::Cursor cursor;
   uintptr_t checked = 0;
   forEachLane(call.lanes, [&](uint32_t lane) {
     const Target target = resolve(call, lane);
     Word value = 0;
     Word undefined = 0;
     if (const Span* span = target.span) {
-      if (span->shadow && target.address != checked) {
-        catchUp(*span, target.number);
-        races_.read(cursor, {*span, target.number, target.address, sizeof(Word)},
-                    call.first + lane);
-        checked = target.address;
-      }
+      if (target.address != checked) races_.check(accessOf(call, lane, target));
+      checked = target.address;
       value = get<Word>(bytesAt(target.address));
       if (span->space == Space::kThreadgroup) {
         undefined = get<Word>(undefined_.bitsAt(placeInBlock(target.address)));
@@ -168,21 +178,14 @@ void Worker::load(const Call& call) {
 
 template <typename Word>
 void Worker::store(const Call& call) {
-  races_.notePlainAccess(call.simdgroup);
   if (storeAtOnce(call)) return;
-  Races::Cursor cursor;
+  Targets targets{};
   const bool mayBeUndefined = !call.site.links.empty();
   forEachLane(call.lanes, [&](uint32_t lane) {
-    const Target target = resolve(call, lane);
+    const Target& target = targets[lane] = resolve(call, lane);
     const Span* span = target.span;
     if (!span) return;
-    const std::byte* value = exchange_.values + lane * sizeof(Word);
-    if (span->shadow) {
-      catchUp(*span, target.number);
-      races_.write(cursor, {*span, target.number, target.address, sizeof(Word)}, call.first + lane,
-                   value);
-    }
-    put(bytesAt(target.address), get<Word>(value));
+    races_.write(accessOf(call, lane, target), exchange_.values);
     const Word undefined =
         mayBeUndefined ? get<Word>(exchange_.undefined + lane * sizeof(Word)) : 0;
     if (span->space == Space::kThreadgroup) {
@@ -190,6 +193,7 @@ void Worker::store(const Call& call) {
     }
     if (undefined != 0) storeUndefined(call, lane, target);
   });
+  findConflictingStores(call, targets);
 }
 
 void Worker::storeUndefined(const Call& call, uint32_t lane, const Target& target) {
@@ -211,23 +215,17 @@ void Worker::storeUndefined(const Call& call, uint32_t lane, const Target& targe
 void Worker::atomic(const Call& call) {
   if (atomicAtOnce(call)) return;
   const Site& site = call.site;
-  // The kernel counts from its block where it knows that the memory is the threadgroup's.
-  const bool inBlock = site.variable > kByAddress &&
-                       spans_[static_cast<size_t>(site.variable)].space == Space::kThreadgroup;
-  Races::Cursor cursor;
   forEachLane(call.lanes, [&](uint32_t lane) {
     const Target target = resolve(call, lane);
     auto address = reinterpret_cast<uintptr_t>(exchange_.spare);
     uint64_t undefined = 0;
     if (const Span* span = target.span) {
-      const Stamp access = call.first + lane;
       address = target.address;
-      catchUp(*span, target.number);
-      races_.atomic(cursor, {*span, target.number, address, site.size}, access, site.writes());
+      races_.check(accessOf(call, lane, target));
       if (span->space == Space::kThreadgroup) undefined = undefinedBitsOfAtomic(call, lane, target);
     }
     put<uint64_t>(exchange_.values + lane * sizeof(uint64_t),
-                  inBlock ? placeInBlock(address) : address);
+                  isAlwaysInBlock(site) ? placeInBlock(address) : address);
     if (site.event == Event::kAtomicLoad) {
       std::memcpy(exchange_.undefined + size_t{lane} * site.size, &undefined, site.size);
     }
@@ -324,10 +322,7 @@ bool Worker::isUnshared(uintptr_t address, const Site& site) {
 
 void Worker::noteTouches(const Call& call) {
   const Site& site = call.site;
-  if (site.variable > kByAddress &&
-      spans_[static_cast<size_t>(site.variable)].space == Space::kThreadgroup) {
-    return;
-  }
+  if (isAlwaysInBlock(site)) return;
   uint32_t last = kByAddress;
   Touches::Run run{};
   const auto finishRun = [&] {

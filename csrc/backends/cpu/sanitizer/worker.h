@@ -1,16 +1,16 @@
 // One host thread's share of a dispatch: answers the kernel's calls, and does its accesses for it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "backends/cpu/abi.h"
-#include "backends/cpu/sanitizer/backlog.h"
 #include "backends/cpu/sanitizer/barriers.h"
 #include "backends/cpu/sanitizer/memory_map.h"
 #include "backends/cpu/sanitizer/outputs.h"
-#include "backends/cpu/sanitizer/races.h"
+#include "backends/cpu/sanitizer/races/races.h"
 #include "backends/cpu/sanitizer/texels.h"
 #include "backends/cpu/sanitizer/touches.h"
 #include "backends/cpu/sanitizer/undefined.h"
@@ -22,6 +22,7 @@ struct Shared {
   const Tables& tables;
   const MemoryMap& map;
   const Stamps& stamps;
+  Budget& budget;
   Publications& publications;
   Outputs& outputs;
   cpu::abi::Status& status;
@@ -63,6 +64,7 @@ class Worker {
     uint32_t number;
     uintptr_t address;
   };
+  using Targets = std::array<Target, kLanes>;
 
   static void onCall(Exchange* exchange, uint32_t site, uint32_t simdgroup, uint32_t active,
                      uint32_t varies) noexcept;
@@ -73,14 +75,13 @@ class Worker {
   bool loadAtOnce(const Call& call);
   bool storeAtOnce(const Call& call);
   bool atomicAtOnce(const Call& call);
-  void enter(const Backlog::Entry& entry);
+  int32_t commonVariable(const Call& call) const;
+  template <typename Answer>
+  bool withAccesses(const Call& call, Answer answer);
 
-  // Comes before any access that goes to the shadow.
-  void catchUp(const Span& span, uint32_t number) {
-    if (span.space != Space::kThreadgroup) return;
-    backlog_.drain(number, [this](const Backlog::Entry& entry) { enter(entry); });
-  }
+  void findConflictingStores(const Call& call, const Targets& targets);  // in its own file
 
+  Accesses accessOf(const Call& call, uint32_t lane, const Target& target) const;
   template <typename Word>
   void load(const Call& call);
   template <typename Word>
@@ -100,18 +101,26 @@ class Worker {
   size_t placeInBlock(uintptr_t address) const {
     return address - reinterpret_cast<uintptr_t>(&exchange_);
   }
+  // From a byte of the block to its undefined bits.
+  uintptr_t distanceToUndefined() {
+    return placeInBlock(reinterpret_cast<uintptr_t>(undefined_.bitsAt(0)));
+  }
+  // If so, the kernel takes an atomic's address as an offset in the block.
+  bool isAlwaysInBlock(const Site& site) const {
+    return site.variable > kByAddress &&
+           spans_[static_cast<size_t>(site.variable)].space == Space::kThreadgroup;
+  }
 
   const Shared& shared_;
   const uintptr_t scratch_;
   const Zeros block_;
   Exchange& exchange_;
-  Shadow threadgroupShadow_;
   std::vector<Span> spans_;  // the map's, with threadgroup memory in this worker's block
   Span unshared_;            // stands for private memory and constant tables
   cpu::abi::Entry entry_ = nullptr;
   uintptr_t knownPage_ = 0;           // of the kernel's image
   std::unique_ptr<Touches> touches_;  // if a footprint is wanted
-  Backlog backlog_;
+  std::vector<DirectLoads> direct_;
   Incidents incidents_;
   OutsideTexels outsideTexels_;
   Races races_;

@@ -11,6 +11,7 @@ from ..errors import ShaderError, ToolchainError
 from ..records import NEW_OUTPUTS, Options, Reflection, Translation
 from . import clang, dialect, lacking, prelude
 from .checks import checked_ir
+from .coherence import note_coherence
 from .constructors import check_constructed_variables
 from .diagnostics import Reporter
 from .dialect.verdict import Finding, Verdict
@@ -126,6 +127,7 @@ def _compile(
             flags += clang.PACKS_CLASSES
         compiled = _run_clang(tokens, shader, options, flags, reporter, dump)
         reflection, refused = reflect(compiled, shader, tokens, verdict)
+        note_coherence(reflection, compiled, shader, tokens)
         if is_strict:
             dialect.check_ir(compiled, tokens, shader, verdict)
             reporter.from_rules(tokens, verdict.take())

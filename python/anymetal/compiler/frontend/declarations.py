@@ -202,7 +202,8 @@ def _space_aliases(tokens: Tokens) -> dict[str, str]:
     aliases: dict[str, str] = {}
     for start in tokens.find({"typedef", "using"}):
         end = next((i for i in tokens.outermost(start, tokens.end) if text[i] == ";"), start)
-        words = [text[i] for i in tokens.outermost(start, end)]
+        outer = tokens.outermost(start, end)
+        words = [text[i] for i in outer if text[i - 1 : i + 1] != ["coherent", "("]]
         spaces = [
             aliases.get(word, word) for word in words if word in ADDRESS_SPACES or word in aliases
         ]

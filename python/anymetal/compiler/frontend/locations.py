@@ -118,6 +118,10 @@ class SourceMap:
             self._origins.append((file, 0 if marker else line))
             file, line = (marker_path(marker[2]), int(marker[1])) if marker else (file, line + 1)
 
+    def line_of(self, index: int) -> int:
+        """A token's line in its own file."""
+        return self._origins[self._written.position(index)[0] - 1][1]
+
     def token_from(self, place: Place) -> int:
         """The token that debug information means."""
         number = self._line_numbers.get((os.path.normpath(place.file), place.line))

@@ -14,7 +14,7 @@ from .overloads import constrain_thread_overloads
 from .tokens import Tokens
 from .variables import Local, rewrite_array_parameters, rewrite_variables
 from .vectors import rewrite_vector_typedefs
-from .words import rewrite_strings, rewrite_words
+from .words import coherent_qualifiers, rewrite_strings, rewrite_words
 
 
 class Shader(NamedTuple):
@@ -24,6 +24,7 @@ class Shader(NamedTuple):
     locals: list[Local]  # those in the threadgroup and constant spaces
     own_names: set[str]  # what the shader declares, and the standard library must not
     outranked: set[Outranked]
+    coherent: list[int]  # the tokens of `coherent(device)`
 
 
 def _declares_printf(tokens: Tokens, outline: Outline) -> bool:
@@ -34,6 +35,7 @@ def _declares_printf(tokens: Tokens, outline: Outline) -> bool:
 
 
 def rewrite(tokens: Tokens) -> Shader:
+    coherent = coherent_qualifiers(tokens)
     rewrite_words(tokens)
     rewrite_vector_typedefs(tokens)
     attributes = Attributes(tokens)
@@ -52,4 +54,6 @@ def rewrite(tokens: Tokens) -> Shader:
             own_names.discard(tokens.text[i])
     if _declares_printf(tokens, outline):
         own_names.add("printf")
-    return Shader(entries.marks, outline, attributes, local_variables, own_names, outranked)
+    return Shader(
+        entries.marks, outline, attributes, local_variables, own_names, outranked, coherent
+    )

@@ -22,6 +22,17 @@ _COHERENT_SCOPES = ("threadgroup", "device", "system")  # MLX has the last, whic
 _LACKING_SPACES = frozenset(["object_data", "ray_data", "threadgroup_imageblock"])
 
 
+def coherent_qualifiers(tokens: Tokens) -> list[int]:
+    """Those that reach across threadgroups, before they are rewritten."""
+    text = tokens.text
+    return [
+        i
+        for i in tokens.find({"coherent"})
+        if text[i + 1 : i + 3] in (["(", "device"], ["(", "system"])
+        or (text[i + 1] != "(" and "device" in (text[i - 1], text[i + 1]))
+    ]
+
+
 def rewrite_words(tokens: Tokens) -> None:
     text, output = tokens.text, tokens.output
     for i in tokens.find(_LATER_KEYWORDS):
@@ -29,7 +40,7 @@ def rewrite_words(tokens: Tokens) -> None:
     for i in tokens.find({"register"}):
         output[i] = " "
     for i in tokens.find({"coherent"}):
-        # All device memory is coherent here.
+        # All device memory is coherent here. coherence.py tells the sanitizer what was not.
         if text[i + 1 : i + 4] in (["(", scope, ")"] for scope in _COHERENT_SCOPES):
             tokens.erase(i, i + 4)
             text[i + 2] = "coherent"

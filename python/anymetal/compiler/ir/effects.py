@@ -22,6 +22,9 @@ OPAQUE_TRUE = "anymetal.opaque_true"
 UNSUPPORTED = "unsupported: "
 # Only the sanitizer makes these: see cpu/emit/host_calls.py.
 HOST_CALL, HOST_RESULT = "anymetal.host.call", "anymetal.host.result"
+HOST_LOAD = HOST_CALL + ".load"
+# Zero, which the sanitizer adds to a pointer to follow it: see sanitizer/coherence.py.
+COHERENT = "anymetal.coherent"
 # Stand for an access outside a variable until a back end starts: see bounds/variables.py.
 OUTSIDE_READ, OUTSIDE_WRITE = OUTSIDE = ("anymetal.outside.read.", "anymetal.outside.write.")
 # Returns its pointer, which the optimiser must not know: see bounds/hiding.py.
@@ -61,10 +64,12 @@ ORDERING_CALLS = (BARRIER, SIMD_BARRIER, FENCE)
 MEMORY_CALLS = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
 PRIMITIVES = (
     *SIMD_CALLS, *ORDERING_CALLS, LANE, OPAQUE_TRUE, HOST_CALL, *OUTSIDE, STRAY, REGION,
-    TEXTURE, TEXEL_OUTSIDE, *MARKS, ALL_LANES,
+    TEXTURE, TEXEL_OUTSIDE, *MARKS, ALL_LANES, COHERENT,
 )  # fmt: skip
 _STAY_IN_PLACE = (*SIMD_CALLS, "llvm.masked.", TEXTURE, PURE)  # the last is too dear to repeat
-_WRITE_NOTHING = (*SIMD_CALLS, LANE, OPAQUE_TRUE, OUTSIDE_READ, REGION, IN_FRAME, PURE, *MARKS)
+_WRITE_NOTHING = (
+    *SIMD_CALLS, LANE, OPAQUE_TRUE, OUTSIDE_READ, REGION, IN_FRAME, PURE, *MARKS, COHERENT,
+)  # fmt: skip
 MAY_STAY = TERMINATORS | ACCESSES | {"call", "fence"}  # any other operation only computes
 
 
@@ -72,7 +77,7 @@ def attributes(callee: str) -> str:
     """What LLVM is told about a function that is only declared."""
     if callee.startswith("llvm."):
         return ""
-    if callee in (LANE, SIMDGROUP):
+    if callee in (LANE, SIMDGROUP, COHERENT):
         return "nounwind willreturn speculatable memory(none)"
     if callee.startswith((OUTSIDE_READ, HIDDEN, *MARKS)):
         return "nomerge nounwind willreturn memory(none)"

@@ -28,6 +28,8 @@ from ..textures.known import NOTHING_KNOWN
 from . import alignments
 from .accesses import report_accesses, split_accesses
 from .barriers import mark_alternatives, report_barriers
+from .coherence import find_incoherent_accesses, mark_coherent_pointers
+from .direct_loads import find_direct_loads
 from .host import Host
 from .shared_memory import HiddenSharedMemory
 from .undefined import follow_undefined_values
@@ -65,6 +67,15 @@ def _mark_declarations(state: _Instrumenting) -> None:
     state.declarations.mark(state.module, state.request.reflection, state.reader.metadata)
 
 
+def _mark_coherent_pointers(state: _Instrumenting) -> None:
+    mark_coherent_pointers(state.module, state.record, state.request.reflection)
+
+
+def _find_incoherent_accesses(state: _Instrumenting) -> None:
+    reflection = state.request.reflection
+    state.host.incoherent = find_incoherent_accesses(state.kernel, state.record, reflection)
+
+
 def _find_unwritten_reads(state: _Instrumenting) -> None:
     find_unwritten_reads(state.kernel, state.declarations.variables, state.host)
 
@@ -89,6 +100,7 @@ def _find_facts(state: _Instrumenting) -> Facts:
 _SIMPLIFY: list[Pass[_Instrumenting]] = [
     module_pass(mark_operations),
     Pass("mark_numerics", lambda s: mark_numerics(s.module, s.request.reflection)),
+    state_pass(_mark_coherent_pointers),
     *PREPARE,
     module_pass(alignments.note_copies),
     module_pass(mark_alternatives),
@@ -107,6 +119,7 @@ _INSTRUMENT: list[Pass[_Instrumenting]] = [
     function_pass(scalarise),
     function_pass(edit.remove_dead_code),
     module_pass(tidy_suspects),
+    state_pass(_find_incoherent_accesses),
     function_pass(mark_waits),
     Pass("report_accesses", lambda s: report_accesses(s.module, s.record, s.host)),
     Pass("report_barriers", lambda s: report_barriers(s.kernel, s.host)),
@@ -117,6 +130,7 @@ _INSTRUMENT: list[Pass[_Instrumenting]] = [
     state_pass(_follow_outputs),
     Pass("note_dependences", lambda s: note_dependences(s.module, s.kernel)),
     Pass("follow_undefined_values", lambda s: follow_undefined_values(s.kernel, s.host)),
+    Pass("find_direct_loads", lambda s: find_direct_loads(s.kernel, s.host)),
     Pass("connect_host", lambda s: s.host.connect(s.module)),
 ]
 

@@ -129,6 +129,7 @@ def _report(builder: Builder, instr: Instr, place: Place, host: Host) -> Value:
         min(align, alignments.LARGEST),
         instr.space,
     )
+    site["is_coherent"] = instr not in host.incoherent
     return result
 
 

@@ -19,15 +19,15 @@ from typing import TypeVar
 from ..ir import cfg, edit, effects
 from ..ir.builder import Builder
 from ..ir.cfg import Graph, Loop
-from ..ir.types import I32, VOID
-from ..ir.values import Block, Const, Function, Instr, Module, Value
+from ..ir.types import I8, I32, VOID
+from ..ir.values import Block, Const, Function, Instr, Module, Value, zero
 from .host import VALUE, Event, Host
 
 T = TypeVar("T")
 
 _ALTERNATIVE = f"{effects.HOST_CALL}.alternative"
 _WORK = (Event.STORE, Event.ATOMIC_STORE, Event.ATOMIC_UPDATE)
-_SEQUENTIALLY_CONSISTENT = Const(I32, 5)
+_STRONGEST_FENCE = [Const(I32, n) for n in (7, 5, 2)]  # all memories, seq_cst, the device
 
 
 def mark_alternatives(module: Module) -> None:
@@ -74,9 +74,10 @@ def report_barriers(function: Function, host: Host) -> None:
             builder.add(instr.copy(instr.type, instr.args))
             return host.call(builder, Event.RESUME)
         if instr.calls(effects.FENCE) or instr.op == "fence":
-            order = instr.args[1] if instr.args else _SEQUENTIALLY_CONSISTENT
+            flags, order, scope = (builder.resize(a, I8) for a in instr.args or _STRONGEST_FENCE)
+            settings = builder.join_bits([flags, order, scope, zero(I8)])
             builder.add(instr.copy(instr.type, instr.args))
-            return host.call(builder, Event.FENCE, {VALUE: order})
+            return host.call(builder, Event.FENCE, {VALUE: settings})
         return None
 
     edit.rewrite(function, rule)

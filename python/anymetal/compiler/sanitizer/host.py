@@ -77,6 +77,7 @@ class Site(TypedDict):
     size: int
     align: int
     space: int  # of the pointer
+    is_coherent: bool  # across threadgroups, for all we know
     links: list[int]  # the loads that an undefined value may come from; the barriers skipped
     subject: str  # of a finding about a value: a function's name, say
 
@@ -88,6 +89,8 @@ class Host:
         self.add_variable("", "device")  # BY_ADDRESS
         self.block = Symbol(PTR, _BLOCK)  # the run time's memory, threadgroup variables included
         self._block_bytes = _EXCHANGE_BYTES
+        self.incoherent: set[Instr] = set()  # accesses, before they become calls
+        self.direct_loads: set[Instr] = set()  # the calls that the kernel may do without
 
     def add_variable(self, name: str, space: str, held: Type = VOID, position: int = -1) -> int:
         element = held
@@ -128,6 +131,7 @@ class Host:
             size=0,
             align=1,
             space=0,
+            is_coherent=True,
             links=[],
             subject="",
         )
@@ -182,6 +186,11 @@ class Host:
                 if site["variable"] != VARIES:
                     self.set_operand(instr, VARIABLE, Undef(I32))
                 instr.name, instr.args = effects.HOST_CALL, [self.block, simdgroup, *instr.args]
+                if instr in self.direct_loads:
+                    is_in_block = self.variables[site["variable"]]["space"] == "threadgroup"
+                    details = site["variable"], site["align"], is_in_block
+                    instr.name = effects.HOST_LOAD
+                    instr.args += [Const(I32, detail) for detail in details]
         edit.remove_dead_code(function)
         held = types.array(I8, self._block_bytes)
         module.globals[_BLOCK] = Global(_BLOCK, held, THREADGROUP, _GAP)

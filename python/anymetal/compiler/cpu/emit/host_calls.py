@@ -6,6 +6,11 @@
 `block` starts with a slot of 32 lanes for each operand, and then the function to call. It gets the
 mask of the lanes for which `condition` holds. If no operand varies, only lane 0 of each slot is
 filled, and the results are uniform too. The first result is in slot 1.
+
+    %r = anymetal.host.call.load(..., operands..., variable, alignment, is in the block)
+
+is a load at the offset in its first operand. It needs no call if its lanes follow a pattern, the
+host's table allows their range, and none of the bits is undefined.
 csrc/backends/cpu/sanitizer/tables.h has the same layout.
 """
 
@@ -13,33 +18,56 @@ from __future__ import annotations
 
 from ...ir import effects
 from ...ir.types import I32, I64, PTR, VOID
-from ...ir.values import Const, Instr, Undef, Value, zero
+from ...ir.values import FALSE, TRUE, Const, Instr, Undef, Value, uniform_bits, zero
 from ..abi import LANES
+from ..addresses import windows
+from ..addresses.patterns import Pattern, Patterns
 from ..lanes import Lanes, wide
 
 _SLOT_BYTES, _SLOTS, _ALIGNMENT = LANES * I64.size, 4, 64
+_VALUE, _UNDEFINED = 1, 2  # the slots of a load's results
+_FUNCTION, _TABLE = (_SLOTS * _SLOT_BYTES + n * PTR.size for n in range(2))
+_TABLE_FIELDS = (PTR, I64, I64, PTR)  # start, before, limit and undefined
 
 
-def call_host(lanes: Lanes, instr: Instr, mask: Value) -> Value:
-    builder, block, varies = lanes.builder, lanes.scalar(instr.args[0]), instr in lanes.varying
-
-    def result(slot: int) -> Value:
-        type_ = wide(instr.type) if varies else instr.type
-        return builder.load(type_, builder.gep(block, slot * _SLOT_BYTES), _ALIGNMENT)
-
+def call_host(lanes: Lanes, patterns: Patterns, instr: Instr, mask: Value) -> Value:
     if instr.calls(effects.HOST_RESULT):
-        assert isinstance(instr.args[1], Const)
-        return result(instr.args[1].bits)
+        slot = uniform_bits(instr.args[1]) or 0
+        return lanes.remember((slot, instr.args[2]), lambda: _result(lanes, instr, slot))
+
+    def by_call() -> list[Value]:
+        _call(lanes, instr, mask)
+        return [_result(lanes, instr, slot) for slot in (_VALUE, _UNDEFINED)]
+
+    if instr.calls(effects.HOST_LOAD) and (direct := _load(lanes, patterns, instr, mask)):
+        is_done, loaded = direct
+        value, undefined = lanes.either(is_done, lambda: [loaded, zero(loaded.type)], by_call)
+        lanes.remember((_UNDEFINED, instr), lambda: undefined)
+        return value
+    _call(lanes, instr, mask)
+    return zero(I32) if instr.type is VOID else _result(lanes, instr, _VALUE)
+
+
+def _result(lanes: Lanes, instr: Instr, slot: int) -> Value:
+    builder, block = lanes.builder, lanes.scalar(instr.args[0])
+    type_ = wide(instr.type) if instr in lanes.varying else instr.type
+    return builder.load(type_, builder.gep(block, slot * _SLOT_BYTES), _ALIGNMENT)
+
+
+def _call(lanes: Lanes, instr: Instr, mask: Value) -> None:
+    builder, block = lanes.builder, lanes.scalar(instr.args[0])
     simdgroup, site, condition, *operands = instr.args[1:]
 
     def call() -> list[Value]:
-        for slot, operand in enumerate(operands):
+        for slot, operand in enumerate(operands[:_SLOTS]):
             if not isinstance(operand, Undef):
                 address = builder.gep(block, slot * _SLOT_BYTES)
                 builder.store(address, lanes.like(instr, operand), _ALIGNMENT)
-        function = builder.load(PTR, builder.gep(block, _SLOTS * _SLOT_BYTES), PTR.size)
-        arguments = (site, lanes.scalar(simdgroup), lanes.bits(mask), Const(I32, varies))
-        builder.call("", VOID, block, *arguments, function)
+        function = builder.load(PTR, builder.gep(block, _FUNCTION), PTR.size)
+        varies = Const(I32, instr in lanes.varying)
+        builder.call(
+            "", VOID, block, site, lanes.scalar(simdgroup), lanes.bits(mask), varies, function
+        )
         return []
 
     if condition in lanes.varying:
@@ -48,4 +76,51 @@ def call_host(lanes: Lanes, instr: Instr, mask: Value) -> Value:
     else:
         wanted = lanes.scalar(condition)
     lanes.either(wanted, call, list)
-    return zero(I32) if instr.type is VOID else result(1)
+
+
+def _load(
+    lanes: Lanes, patterns: Patterns, instr: Instr, mask: Value
+) -> tuple[Value, Value] | None:
+    """Whether the kernel could read it by itself, and if so the value."""
+    builder, varies, unit = lanes.builder, instr in lanes.varying, instr.type
+    offset = instr.args[4]
+    variable, alignment, is_in_block = (uniform_bits(arg) or 0 for arg in instr.args[-3:])
+    pattern = patterns.of(offset)
+    if not pattern or unit.bits % 8 or any(step % alignment for step in pattern.offsets):
+        return None
+    table = builder.load(PTR, builder.gep(lanes.scalar(instr.args[0]), _TABLE), PTR.size)
+    start, before, limit, undefined = (
+        builder.load(type_, builder.gep(table, variable * len(_TABLE_FIELDS) + n, 8), 8)
+        for n, type_ in enumerate(_TABLE_FIELDS)
+    )
+
+    def plan_from(origin: Value, lanes_pattern: Pattern) -> windows.Windows | None:
+        bases = tuple(builder.gep(origin, base) for base in lanes_pattern.bases)
+        return windows.plan(builder, lanes_pattern._replace(bases=bases), unit, 1)
+
+    plans = [plan_from(origin, pattern) for origin in (start, undefined)]
+    if not plans[0]:
+        return None
+    checks = list(pattern.checks)
+    for base, (low, high) in zip(pattern.bases, pattern.ranges(), strict=True):
+        first = builder.binary("add", builder.binary("add", base, low), before)
+        room = builder.intrinsic("usub.sat", limit, Const(I64, high - low + unit.size))
+        checks.append(builder.compare("ult", first, room))
+        if alignment > 1:
+            address = builder.binary("add", builder.to_bits(start), base)
+            checks.append(builder.compare("eq", builder.binary("and", address, alignment - 1), 0))
+
+    def read(plan: windows.Windows | None) -> Value:
+        assert plan
+        return windows.load(lanes, plan)[0] if varies else builder.load(unit, plan.starts[0])
+
+    def inside() -> list[Value]:
+        if not is_in_block:
+            return [TRUE, read(plans[0])]
+        is_set = builder.compare("ne", read(plans[1]), 0)
+        is_set = lanes.any(builder.binary("and", is_set, mask)) if varies else is_set
+        return [builder.invert(is_set), read(plans[0])]
+
+    nothing = zero(wide(unit) if varies else unit)
+    is_done, loaded = lanes.either(lanes.every(checks), inside, lambda: [FALSE, nothing])
+    return is_done, loaded

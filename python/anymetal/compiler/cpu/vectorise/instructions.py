@@ -75,7 +75,7 @@ class InstructionVectoriser:
         if instr.calls(effects.LANE):
             return IOTA
         if instr.calls((effects.HOST_CALL, effects.HOST_RESULT)):
-            return call_host(lanes, instr, mask)
+            return call_host(lanes, self.patterns, instr, mask)
         if instr.calls(effects.MATRIX_PRODUCT):
             return self._products.emit(instr)
         if instr.calls(effects.PURE):

@@ -1,4 +1,4 @@
-#include "backends/cpu/sanitizer/shadow.h"
+#include "backends/cpu/sanitizer/allocation.h"
 
 #include <sys/mman.h>
 
@@ -6,22 +6,20 @@
 #include <cstdlib>
 #include <new>
 
+#include "core/support/cgroup.h"
+#include "core/support/system.h"
+
 namespace anymetal::sanitizer {
 namespace {
 
 constexpr size_t kLeastMapped = size_t{128} << 10;
 constexpr size_t kFirstChunk = size_t{16} << 10;
-constexpr size_t kDoublings = 9;
-[[maybe_unused]] constexpr size_t kHugePage = size_t{2} << 20;
-
-Stamp* split(const Stamp* coarse, size_t cells, size_t perCell, unsigned halvings, Arena& arena) {
-  if (!coarse) return nullptr;
-  Stamp* fine = arena.take((cells << halvings) * perCell);
-  for (size_t cell = 0; cell < cells << halvings; ++cell) {
-    std::copy_n(coarse + (cell >> halvings) * perCell, perCell, fine + cell * perCell);
-  }
-  return fine;
-}
+constexpr size_t kDoublings = 8;
+constexpr uint64_t kLargestChunk = kFirstChunk << kDoublings;
+constexpr uint64_t kReserve = uint64_t{16} << 20;  // for the rest of the process, and the error
+// The kernel's arrays and the tables of lines also become real as they are touched, and faster.
+constexpr uint64_t kShareOfSpare = 32;
+constexpr uint64_t kLongestStep = uint64_t{32} << 20;  // other processes grow too
 
 }  // namespace
 
@@ -44,22 +42,25 @@ Zeros::~Zeros() {
   }
 }
 
-void Arena::grow() {
-  const size_t bytes = kFirstChunk << std::min(chunks_.size(), kDoublings);
-  chunks_.push_back(std::make_unique<Zeros>(bytes));
-  next_ = reinterpret_cast<Stamp*>(chunks_.back()->data());
-  left_ = bytes / sizeof(Stamp);
-#ifdef MADV_HUGEPAGE
-  // It will be filled from end to end, and page faults would take longer than that.
-  if (bytes > kHugePage) madvise(next_, bytes, MADV_HUGEPAGE);
-#endif
+void Budget::askSystem(size_t bytes) {
+  const uint64_t spare = core::spareMemory().value_or(UINT64_MAX);
+  // Each worker has a chunk that it has not filled yet.
+  const uint64_t promised = std::min<uint64_t>(taken_, kLargestChunk * core::usableProcessors());
+  const uint64_t needed = bytes + promised + kReserve;
+  if (spare < needed) throw std::bad_alloc();
+  granted_ = taken_ + std::min((spare - needed) / kShareOfSpare, kLongestStep);
 }
 
-void Line::refine(unsigned wanted, Arena& arena) {
-  const unsigned halvings = shift() - wanted;
-  writes = split(writes, cells(), 1, halvings, arena);
-  for (Stamp*& sort : others) sort = split(sort, cells(), 2, halvings, arena);
-  finer = static_cast<uint8_t>(kWordShift - wanted);
+void Arena::grow() {
+  const size_t bytes = kFirstChunk << std::min(chunks_.size(), kDoublings);
+  budget_.take(bytes);
+  chunks_.push_back(std::make_unique<Zeros>(bytes));
+  next_ = chunks_.back()->data();
+  left_ = bytes;
+#ifdef MADV_HUGEPAGE
+  // It will be filled from end to end, and page faults would take longer than that.
+  if (bytes == kLargestChunk) madvise(next_, bytes, MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace anymetal::sanitizer

@@ -1,0 +1,89 @@
+// The histories of device memory, which all workers share. They take a fraction of the memory that
+// they describe where neighbouring threads take neighbouring cells, and lose nothing elsewhere.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <thread>
+
+#include "backends/cpu/sanitizer/allocation.h"
+#include "backends/cpu/sanitizer/races/history.h"
+#include "backends/cpu/sanitizer/races/plane.h"
+
+namespace anymetal::sanitizer {
+
+// The cells of kBytes of memory, with a plane for each slot of their histories that is in use.
+// All zeros is a line that nothing has touched.
+//
+// Several cells have the *same* history if each one's stamps are those of the cell before, but for
+// being of the next lane.
+class Line {
+ public:
+  static constexpr unsigned kSizeBits = 10;
+  static constexpr size_t kBytes = size_t{1} << kSizeBits;
+
+  struct Tools {
+    const Stamps& stamps;
+    Arena& arena;
+  };
+
+  unsigned shift() const { return kWordShift - finer_; }
+
+  // Makes the cells as small as `1 << wanted`.
+  void refine(unsigned wanted, const Tools& tools);
+
+  bool isUntouched(Cells cells) const {
+    uint64_t present = 0;
+    forEachLane(slots_, [&](uint32_t slot) { present |= planes_[slot]->present()[cells.word()]; });
+    return (present & cells.bits()) == 0;
+  }
+
+  // For cells that are untouched.
+  void setFirst(size_t slot, Cells cells, Stamp stamp, const Tools& tools) {
+    if (!planes_[slot]) addPlane(slot, tools.arena);
+    planes_[slot]->set(cells, tools.stamps.keyOf(stamp), tools.arena);
+  }
+
+  // Of the first cell. It keeps the cells that have the same.
+  History load(Cells& cells, const Stamps& stamps) const;
+  void replace(Cells cells, History old, History history, const Tools& tools);
+
+  void lock() {
+    while (busy_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() { busy_.store(false, std::memory_order_release); }
+
+ private:
+  void addPlane(size_t slot, Arena& arena);
+  bool takeOutImpliedRead(History& history, const Tools& tools);
+
+  Plane* planes_[kSlots];
+  // An update in place would take two planes that differ only in their sites. So of cells smaller
+  // than words, a bit says that the thread which wrote last also read last, at `impliedSite_`.
+  uint64_t* implied_;
+  uint32_t impliedSite_;
+  uint8_t slots_;  // a bit for each plane
+  uint8_t finer_;  // than a word, in halvings
+  std::atomic<bool> busy_;
+};
+
+class Shadow {
+ public:
+  // It covers whole lines from `start`, which is rounded down to a word.
+  Shadow(uintptr_t start, uintptr_t end)
+      : start_(start & ~uintptr_t{3}), lines_(((end - start_) / Line::kBytes + 1) * sizeof(Line)) {}
+
+  Line& lineOf(uintptr_t address) const {
+    return reinterpret_cast<Line*>(lines_.data())[(address - start_) / Line::kBytes];
+  }
+  uint32_t placeInLine(uintptr_t address) const {
+    return static_cast<uint32_t>((address - start_) % Line::kBytes);
+  }
+
+ private:
+  uintptr_t start_;
+  Zeros lines_;
+};
+
+}  // namespace anymetal::sanitizer

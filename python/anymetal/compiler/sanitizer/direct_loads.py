@@ -1,0 +1,84 @@
+"""Finds the loads that cannot race, which the kernel may then make by itself.
+
+One is from a buffer that the kernel never writes, unless the run time finds that it overlaps
+another. Or it is from a threadgroup variable that nothing writes between the same two barriers:
+
+    tile[t] = x[i];  barrier;  sum += tile[k];  barrier;
+
+Threads that wait at different barriers break that reasoning, but are a finding themselves.
+cpu/emit/host_calls.py writes the code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..ir import effects, types
+from ..ir.values import Block, Const, Function, Instr
+from .host import BY_ADDRESS, Event, Host, Site
+
+_THREADGROUP_FLAG = 2  # of metal::mem_flags
+_WRITES = (Event.STORE, Event.ATOMIC_STORE, Event.ATOMIC_UPDATE)
+_ANY = -1  # in place of a variable
+
+
+def find_direct_loads(function: Function, host: Host) -> None:
+    def written(sites: list[Site]) -> set[int]:
+        """A store that may go to any variable counts only if it may go to threadgroup memory."""
+        spaces = (types.PRIVATE_OR_ANY, types.THREADGROUP)
+        return {
+            site["variable"] if site["variable"] > BY_ADDRESS else _ANY
+            for site in sites
+            if site["event"] in _WRITES
+            and (site["variable"] > BY_ADDRESS or site["space"] in spaces)
+        }
+
+    def is_in_block(site: Site) -> bool:
+        return host.variables[site["variable"]]["space"] == "threadgroup"
+
+    sites = {instr: site for instr in function.instrs() if (site := host.site_of(instr))}
+    ever_written = written(list(sites.values()))
+    loads = {
+        instr
+        for instr, site in sites.items()
+        if site["event"] == Event.LOAD and site["variable"] > BY_ADDRESS
+        if is_in_block(site) or site["variable"] not in ever_written
+    }
+    for interval in _intervals(function) if any(is_in_block(sites[i]) for i in loads) else ():
+        calls = [instr for instr in interval if instr in sites]
+        variables = written([sites[call] for call in calls])
+        loads -= {
+            call
+            for call in loads.intersection(calls)
+            if is_in_block(sites[call])
+            and not variables.isdisjoint([sites[call]["variable"], _ANY])
+        }
+    host.direct_loads = loads
+
+
+def _orders_threadgroup_memory(instr: Instr) -> bool:
+    flags = instr.args[0] if instr.calls(effects.BARRIER) and instr.args else None
+    return isinstance(flags, Const) and bool(flags.bits & _THREADGROUP_FLAG)
+
+
+def _intervals(function: Function) -> Iterator[list[Instr]]:
+    """For the start and for each barrier, what a thread may run from there up to the next one."""
+    starts = [(function.blocks[0], 0)]
+    for block in function.blocks:
+        starts += [
+            (block, n + 1) for n, i in enumerate(block.instrs) if _orders_threadgroup_memory(i)
+        ]
+    for start in starts:
+        found: list[Instr] = []
+        seen: set[Block] = set()
+        work = [start]
+        while work:
+            block, first = work.pop()
+            for instr in block.instrs[first:]:
+                if _orders_threadgroup_memory(instr):
+                    break
+                found.append(instr)
+            else:
+                work += [(following, 0) for following in block.successors if following not in seen]
+                seen.update(block.successors)
+        yield found
