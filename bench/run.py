@@ -26,6 +26,7 @@ import mps
 import nvidia_gpu
 import precompiled
 import sanitized
+import scaling
 import startup
 import throughput
 from report import Target, heading, row
@@ -55,6 +56,7 @@ SECTIONS = (
     "mps",
     "llama",
     "llama-gpu",
+    "scaling",
 )
 
 
@@ -128,6 +130,8 @@ def measure(
             return llama.measure(options.rounds)
         case "llama-gpu":
             return llama_gpu.measure(options.rounds)
+        case "scaling":
+            return scaling.measure(options.rounds)
         case "sanitizer":
             return sanitized.kernels(options.kernels, options.rounds)
         case "corpus-compile":

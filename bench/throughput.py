@@ -24,7 +24,7 @@ class Suite:
 
 
 SUITES = {
-    "yardstick": Suite("The yardstick", yardstick.SOURCE, yardstick.KERNELS, 1.4, 0.8),
+    "yardstick": Suite("The yardstick", yardstick.SOURCE, yardstick.KERNELS, 3.0, 1.1),
     "others": Suite("Other kernels", others.SOURCE, others.KERNELS, 1.2, 0.6),
 }
 

@@ -62,6 +62,10 @@ def llama(release=False):
     return _cmake(name, packages.llama_cpp(), ["llama-simple"], *quick, *_ONLY_EXAMPLES)
 
 
+def quantiser():
+    return _against_llama("clang", HERE / "quantise.c", "quantise", "-lllama", release=True)
+
+
 @functools.cache
 def _with_files(*targets):
     settings = ["GGML_METAL_EMBED_LIBRARY=OFF", *_UNOPTIMISED, *_ONLY_EXAMPLES]

@@ -16,6 +16,16 @@ static void require(bool holds, const char* what) {
   exit(2);
 }
 
+// As llama.cpp's own programs do. Without one, each batch would start and end its threads.
+static void keepThreads(struct llama_context* context, int threads) {
+  ggml_threadpool_t (*make)(struct ggml_threadpool_params*) =
+      ggml_backend_reg_get_proc_address(ggml_backend_reg_by_name("CPU"), "ggml_threadpool_new");
+  struct ggml_threadpool_params how = ggml_threadpool_params_default(threads);
+  ggml_threadpool_t pool = make ? make(&how) : NULL;
+  require(pool, "start threads");
+  llama_attach_threadpool(context, pool, NULL);
+}
+
 int main(int count, char** arguments) {
   require(count == 6 || count == 7, "read the arguments");
   ggml_time_init();
@@ -46,6 +56,7 @@ int main(int count, char** arguments) {
   struct llama_context* context = llama_init_from_model(model, running);
   FILE* output = fopen(arguments[3], "wb");
   require(context && output, "start");
+  keepThreads(context, running.n_threads);
   fwrite(&length, sizeof length, 1, output);
   fwrite(tokens, sizeof *tokens, length, output);
 

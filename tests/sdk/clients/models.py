@@ -6,7 +6,7 @@ import sys
 import numpy as np
 from tests.corpus import packages
 
-from .builds import run, working_on
+from .builds import quantiser, run, working_on
 
 
 def _download(name):
@@ -24,6 +24,31 @@ def smollm():
             run(sys.executable, "-B", script, source, "--outtype", "q8_0", "--outfile", draft)
             draft.rename(path)
     return path
+
+
+def smollm_q4_0():
+    source, program = smollm(), quantiser()
+    with working_on("models") as folder:
+        if not (path := folder / "smollm-q4_0.gguf").exists():
+            run(program, source, draft := folder / "draft.gguf", GGML_METAL_DEVICES=0)
+            draft.rename(path)
+    return path
+
+
+def random_smollm(path):
+    """SmolLM2-135M's shapes in Q8_0. To save time, each matrix repeats a few thousand rows."""
+    import gguf
+
+    rng, kind, rows = np.random.default_rng(0), gguf.GGMLQuantizationType.Q8_0, {}
+
+    def matrix(_, shape):
+        height, width = shape
+        if width not in rows:
+            values = rng.standard_normal((4096, width), np.float32)
+            rows[width] = gguf.quantize(values / width**0.5, kind)
+        return rows[width][rng.integers(4096, size=height)], kind
+
+    return _write_llama(path, (576, 1536, 9, 3, 30, 49152), matrix, rng)
 
 
 def whisper_tiny():
