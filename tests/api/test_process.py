@@ -30,6 +30,37 @@ def test_the_pool_respects_the_affinity_mask(python):
     assert int(python(script.format(size=2**20), ANYMETAL_NUM_THREADS="")) == 0
 
 
+@pytest.mark.parametrize("threads", [2, 3, 19])
+def test_each_threadgroup_runs_once_however_the_work_is_shared(python, threads):
+    script = """
+        count = anymetal.compile_shader('''
+            #include <metal_stdlib>
+            using namespace metal;
+            kernel void count(device atomic_uint* runs, constant uint& slow, constant uint& rounds,
+                              uint group [[threadgroup_position_in_grid]]) {
+              uint noise = group + 1;
+              for (uint i = 0; i < (group < slow ? rounds : 0); i++) noise ^= noise << 5 ^ i;
+              atomic_fetch_add_explicit(runs + group, 1, memory_order_relaxed);
+              atomic_fetch_add_explicit(runs + slow, noise << 8, memory_order_relaxed);
+            }''').count
+        wrong = []
+        def launch(seed):
+            rng = np.random.default_rng(seed)
+            for groups in [*(2 ** rng.uniform(1, 12, 1500)).astype(int), 65535, 65536, 200_001]:
+                runs = np.zeros(groups + 1, np.uint32)
+                slow, rounds = min(rng.integers(groups), 100), rng.choice([0, 10, 1000])
+                count(runs, int(slow), int(rounds), groups=int(groups), group_size=1)
+                if (runs & 0xFF).tolist() != [1] * groups + [0]:
+                    wrong.append(groups)
+        launch(0)
+        (other := threading.Thread(target=launch, args=[1])).start()
+        launch(2)
+        other.join()
+        assert not wrong
+    """
+    python(script, ANYMETAL_NUM_THREADS=threads)
+
+
 @pytest.mark.parametrize("name", ["ANYMETAL_NUM_THREADS", "ANYMETAL_CPU_TARGET"])
 def test_a_wrong_setting_is_an_error_that_names_it(python, name):
     script = "try: run()\nexcept ValueError as error: print(error)"

@@ -24,6 +24,9 @@ static_assert(kScratchOffset % abi::kAlignment == 0);
 
 // A chunk costs a call of the kernel, and perhaps a cache miss.
 constexpr Seconds kShortestChunk = std::chrono::nanoseconds(750);
+// To join costs a helper several such misses.
+constexpr Seconds kLeastPerWorker = std::chrono::microseconds(2);
+constexpr size_t kCacheLine = 64;
 // One short chunk overstates the rest, since its time includes the call's.
 constexpr Seconds kLongEnoughToAsk = std::chrono::microseconds(20);
 
@@ -117,21 +120,17 @@ void Job::runGroups(uint64_t begin, uint64_t end, const Workspace& memory) noexc
   }
 }
 
-uint64_t Job::runPieces(Pieces pieces, const Workspace& memory) noexcept {
-  const uint64_t begin = pieces.begin * groupsPerPiece_;
-  const uint64_t end = std::min(pieces.end * groupsPerPiece_, groups_);
-  runGroups(begin, end, memory);
-  return end - begin;
+void Job::runTimed(GroupRange groups, const Workspace& memory, Sample& own) noexcept {
+  const Clock::time_point before = Clock::now();
+  runGroups(groups.begin, groups.end, memory);
+  own.time += Clock::now() - before;
+  own.groups += groups.end - groups.begin;
 }
 
-// After a fault too it takes all pieces, so that the pool's shares are empty for the next task.
-uint64_t Job::runShare(unsigned worker, const Workspace& memory) noexcept {
-  uint64_t done = 0;
-  while (true) {
-    const Pieces pieces = pool_->take(worker, least_);
-    if (pieces.count() == 0) return done;
-    done += runPieces(pieces, memory);
-  }
+GroupRange Job::take(unsigned worker) {
+  const Pieces pieces = pool_->take(worker, few_);
+  return {firstShared_ + pieces.begin * groupsPerPiece_,
+          std::min(firstShared_ + pieces.end * groupsPerPiece_, groups_)};
 }
 
 bool Job::runNextGroup(const Workspace& memory) noexcept {
@@ -144,13 +143,19 @@ bool Job::runNextGroup(const Workspace& memory) noexcept {
 }
 
 void Job::help(unsigned worker) noexcept {
+  // The calling thread has just written it, so each line is a long wait.
+  for (size_t offset = 0; offset < sizeof dispatch_; offset += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(&dispatch_) + offset);
+  }
   const Workspace memory(scratchBytes_);
   if (!memory) return;
   const DefaultFloatMode mode;
   if (extra_) {
     while (runNextGroup(memory)) continue;
   } else {
-    runShare(worker, memory);
+    for (GroupRange next{}; next = take(worker), next.begin < next.end;) {
+      runGroups(next.begin, next.end, memory);
+    }
   }
 }
 
@@ -179,66 +184,62 @@ Job::Timing Job::runAll(Schedule schedule, Seconds forecast) {
     return runRestAlone(0);
   }
 
-  groupsPerPiece_ = groups_ / UINT32_MAX + 1;
-  Pieces left{0, static_cast<uint32_t>((groups_ - 1) / groupsPerPiece_ + 1)};
-  uint64_t mine = 0;
-  Seconds busy{};
+  Sample own;
   if (schedule == Schedule::kBeginAlone) {
     // The forecast is only as good as the last dispatch, so it is tested on one chunk.
-    left.begin = std::max(left.end / (pool_->size() * 4), 1U);
-    mine = runPieces({0, left.begin}, memory);
-    busy = Clock::now() - start;
-    forecast = busy * static_cast<double>(groups_ - mine) / static_cast<double>(mine);
-    if (forecast < kLongEnoughToAsk) return runRestAlone(mine);
+    own.groups = std::max<uint64_t>(groups_ / (pool_->size() * uint64_t{4}), 1);
+    runGroups(0, own.groups, memory);
+    own.time = Clock::now() - start;
+    forecast =
+        own.time * static_cast<double>(groups_ - own.groups) / static_cast<double>(own.groups);
+    if (forecast < kLongEnoughToAsk) return runRestAlone(own.groups);
   }
-  mine += schedule == Schedule::kSideBySide ? runSideBySide(memory, busy)
-                                            : runShared(left, forecast, memory, busy);
+  schedule == Schedule::kSideBySide ? runSideBySide(memory, own) : runShared(forecast, memory, own);
   const Seconds elapsed = Clock::now() - start;
-  if (mine == 0) return {elapsed, elapsed};
-  return {elapsed, busy * static_cast<double>(groups_) / static_cast<double>(mine)};
+  if (own.groups == 0) return {elapsed, elapsed};
+  return {elapsed, own.time * static_cast<double>(groups_) / static_cast<double>(own.groups)};
 }
 
-// Returns how many threadgroups this thread ran, and adds the time that they took to `busy`.
-uint64_t Job::runShared(Pieces pieces, Seconds forecast, const Workspace& memory, Seconds& busy) {
-  const unsigned workers = std::min(pool_->size(), pieces.count());
-  const uint32_t share = pieces.count() / workers;
-  least_ = std::max(share / 128, 1U);
-  if (forecast.count() > 0) {
-    // It may be far too low, so the chunks are never fewer than four for each thread.
-    const double wanted = std::min(kShortestChunk / forecast * pieces.count(), share / 4.0);
-    least_ = std::max(least_, static_cast<uint32_t>(wanted));
+void Job::runShared(Seconds forecast, const Workspace& memory, Sample& own) {
+  while (own.groups < groups_) {
+    const uint64_t left = groups_ - own.groups;
+    firstShared_ = own.groups;
+    groupsPerPiece_ = (left - 1) / kMostPieces + 1;
+    const auto pieces = static_cast<uint32_t>((left - 1) / groupsPerPiece_ + 1);
+    unsigned workers = std::min(pool_->size(), pieces);
+    few_ = pieces / workers / 128;
+    if (forecast.count() > 0) {
+      workers = static_cast<unsigned>(std::min<double>(workers, 2 + forecast / kLeastPerWorker));
+      // It may be far too low, so at least half of each share can still go to another thread.
+      const double few = std::min(kShortestChunk / forecast * pieces, 0.5 * pieces / workers);
+      few_ = std::max(few_, static_cast<uint32_t>(few));
+    }
+    if (workers > 1 && pool_->offer(*this, workers, pieces)) {
+      do {
+        for (GroupRange next{}; next = take(0), next.begin < next.end;) runTimed(next, memory, own);
+      } while (!pool_->withdraw());
+      return;
+    }
+    // While the pool helps another host thread, this one makes a start alone.
+    runTimed({own.groups, own.groups + std::max<uint64_t>(left / workers / 4, 1)}, memory, own);
   }
-
-  // While the pool helps another host thread, this one makes a start alone.
-  uint64_t mine = 0;
-  while (pieces.count() > 0) {
-    const bool isOffered = pieces.count() > 1 && pool_->offer(*this, workers, pieces);
-    const Clock::time_point before = Clock::now();
-    const uint32_t count = isOffered ? pieces.count() : std::max(pieces.count() / workers / 4, 1U);
-    mine +=
-        isOffered ? runShare(0, memory) : runPieces({pieces.begin, pieces.begin + count}, memory);
-    busy += Clock::now() - before;
-    pieces.begin += count;
-    if (isOffered) pool_->withdraw();
-  }
-  return mine;
 }
 
-// Likewise. Threadgroups begin in order, since a later one may wait for an earlier one.
-uint64_t Job::runSideBySide(const Workspace& memory, Seconds& busy) {
+// Threadgroups begin in order, since a later one may wait for an earlier one. So the pieces stand
+// for no work, and only let each thread join.
+void Job::runSideBySide(const Workspace& memory, Sample& own) {
   extra_.emplace(*this, next_, groups_);
   const auto workers = static_cast<unsigned>(std::min<uint64_t>(pool_->size(), groups_));
   const Clock::time_point before = Clock::now();
   bool isOffered = false;
-  uint64_t mine = 0;
   while (true) {
-    isOffered = isOffered || pool_->offer(*this, workers, {});
+    isOffered = isOffered || pool_->offer(*this, workers, workers);
     if (!runNextGroup(memory)) break;
-    ++mine;
+    ++own.groups;
   }
-  busy += Clock::now() - before;
-  if (isOffered) pool_->withdraw();
-  return mine;
+  own.time = Clock::now() - before;
+  if (!isOffered) return;
+  while (pool_->take(0, 0).count() > 0 || !pool_->withdraw()) continue;
 }
 
 }  // namespace anymetal::cpu

@@ -51,25 +51,32 @@ class Job final : public ThreadPool::Task {
  private:
   class Workspace;
 
+  // What the calling thread has run itself.
+  struct Sample {
+    uint64_t groups = 0;
+    Seconds time{};
+  };
+
   Timing runAll(Schedule schedule, Seconds forecast);
-  uint64_t runShared(Pieces pieces, Seconds forecast, const Workspace& memory, Seconds& busy);
-  uint64_t runSideBySide(const Workspace& memory, Seconds& busy);
-  uint64_t runShare(unsigned worker, const Workspace& memory) noexcept;
-  uint64_t runPieces(Pieces pieces, const Workspace& memory) noexcept;
+  void runShared(Seconds forecast, const Workspace& memory, Sample& own);
+  void runSideBySide(const Workspace& memory, Sample& own);
+  void runTimed(GroupRange groups, const Workspace& memory, Sample& own) noexcept;
+  GroupRange take(unsigned worker);
   bool runNextGroup(const Workspace& memory) noexcept;
   void runGroups(uint64_t begin, uint64_t end, const Workspace& memory) noexcept;
 
   const abi::Dispatch& dispatch_;
-  const GroupSizes& sizes_;
-  const Entries& entries_;
+  const GroupSizes sizes_;
+  const Entries entries_;
   const uint64_t scratchBytes_;
   const uint64_t firstGroup_;
   const uint64_t groups_;
   StrayLog* const strays_;
   Trap trap_;
   ThreadPool* pool_ = nullptr;
-  uint64_t groupsPerPiece_ = 1;  // more only if there are too many to count in 32 bits
-  uint32_t least_ = 1;           // pieces in a chunk
+  uint64_t firstShared_ = 0;
+  uint64_t groupsPerPiece_ = 1;
+  uint32_t few_ = 0;  // as ThreadPool::take() has it
   std::optional<ExtraThreads> extra_;
   alignas(64) std::atomic<uint64_t> next_{0};  // of threadgroups that run side by side
 };

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
-#include <utility>
 
 #include "backends/cpu/processor.h"
 #include "backends/cpu/system.h"
@@ -20,7 +19,6 @@ namespace {
 constexpr std::chrono::microseconds kSpinTime{100};
 constexpr size_t kStackBytes = size_t{8} << 20;
 constexpr uint64_t kMostThreads = 1024;
-constexpr size_t kApart = 128;  // processors fetch cache lines in pairs
 
 unsigned wantedThreads() {
   const uint64_t wanted =
@@ -44,18 +42,11 @@ bool spinUntil(Condition done, bool polite) {
   }
 }
 
-enum class State : uint8_t { kIdle, kOffered, kWorking };
-
 }  // namespace
 
-// An offer reaches a thread in one cache line of its own, and no line is written by all threads.
 struct ThreadPool::Worker {
-  alignas(kApart) std::atomic<State> state{State::kIdle};
-  Task* task = nullptr;
-  unsigned workers = 0;  // to which the task is offered
-  Share share;
-
-  alignas(kApart) std::atomic<bool> sleeping{false};
+  alignas(128) Share share;
+  alignas(128) std::atomic<bool> sleeping{false};
   std::mutex mutex;
   std::condition_variable offered;
 };
@@ -95,7 +86,7 @@ bool ThreadPool::isAwake() const {
   return spins_ && size_ > 1 && numbered_ > 0 && !workers_[1].sleeping;
 }
 
-bool ThreadPool::offer(Task& task, unsigned workers, Pieces pieces) {
+bool ThreadPool::offer(Task& task, unsigned workers, uint32_t pieces) {
   if (taken_.exchange(true, std::memory_order_acquire)) return false;
   workers = std::min(workers, size_);
   const auto run = [](void* self) -> void* {
@@ -107,17 +98,14 @@ bool ThreadPool::offer(Task& task, unsigned workers, Pieces pieces) {
   if (started_ + 1 < workers) started_ += startWorkers(workers - 1 - started_, run, this);
   workers = std::min(workers, started_ + 1);
 
-  // A thread has its offer before the one that is to wake it. A share that is not set yet is empty.
-  const uint64_t count = pieces.count();
-  for (unsigned number = workers; number-- > 0;) {
-    Worker& worker = workers_[number];
-    worker.task = &task;
-    worker.workers = workers;
-    const uint32_t begin = pieces.begin + static_cast<uint32_t>(count * number / workers);
-    worker.share.set({begin, std::exchange(pieces.end, begin)});
-    if (number > 0) worker.state.store(State::kOffered, std::memory_order_release);
+  uint32_t number = offer_.load(std::memory_order_relaxed).number + 1;
+  if (number == kOffers) {
+    offer_ = Offer{};
+    for (unsigned worker = 0; worker < size_; ++worker) workers_[worker].share.reset();
+    number = 1;
   }
-  workers_[0].state = State::kWorking;  // which also orders those stores before the next loads
+  task_ = &task;
+  offer_ = Offer{number, static_cast<uint16_t>(workers), static_cast<uint16_t>(pieces)};
   wakeFollowers(0, workers);
   return true;
 }
@@ -134,30 +122,40 @@ void ThreadPool::wakeFollowers(unsigned number, unsigned workers) {
   }
 }
 
-Pieces ThreadPool::take(unsigned worker, uint32_t least) {
+// To look at a share takes its cache line from its thread. In a short task that costs more than it
+// evens out, so there a helper looks at only a few.
+Pieces ThreadPool::take(unsigned worker, uint32_t few) {
+  const Offer offer = offer_.load(std::memory_order_relaxed);
   Share& own = workers_[worker].share;
-  const unsigned workers = workers_[worker].workers;
-  Pieces taken = own.takeFront(least);
-  for (unsigned step = 1; taken.count() == 0 && step < workers; ++step) {
-    const unsigned other = worker + step - (worker + step < workers ? 0 : workers);
-    taken = workers_[other].share.takeBack(least);
-    if (taken.count() <= least) continue;
-    own.set({taken.begin + least, taken.end});
-    taken.end = taken.begin + least;
+  if (const Pieces taken = own.takeFront(offer, worker, few); taken.count() > 0) return taken;
+  const bool looksAtAll = worker == 0 || few * 8 * offer.workers < offer.pieces || few == 0;
+  const auto next = [&](unsigned step) { return looksAtAll ? step + 1 : step * 4; };
+  const auto at = [&](unsigned step) { return (worker + step) % offer.workers; };
+  for (unsigned step = 1; step < offer.workers; step = next(step)) {
+    __builtin_prefetch(&workers_[at(step)].share);
   }
-  return taken;
+  for (unsigned step = 1; step < offer.workers; step = next(step)) {
+    Pieces taken = workers_[at(step)].share.takeBack(offer, at(step), few);
+    if (taken.count() == 0) continue;
+    if (const uint32_t first = std::max({few, 1U, taken.count() / 4}); taken.count() > first) {
+      own.refill(offer, {taken.begin + first, taken.end});
+      taken.end = taken.begin + first;
+    }
+    return taken;
+  }
+  return {};
 }
 
-void ThreadPool::withdraw() {
-  const unsigned workers = workers_[0].workers;
+bool ThreadPool::withdraw() {
+  const Offer offer = offer_.load(std::memory_order_relaxed);
   unsigned number = 1;
   const auto finished = [&] {
-    for (; number < workers; ++number) {
-      // A thread that is late finds no offer.
-      std::atomic<State>& state = workers_[number].state;
-      State seen = state;
-      if (seen == State::kOffered) state.compare_exchange_strong(seen, State::kIdle);
-      if (seen == State::kWorking) return false;
+    for (unsigned later = number; later < offer.workers; ++later) {
+      __builtin_prefetch(&workers_[later].share);
+    }
+    for (; number < offer.workers; ++number) {
+      const Share::Progress progress = workers_[number].share.progress(offer, number);
+      if (progress != Share::Progress::kDone) return progress == Share::Progress::kLeftOver;
     }
     return true;
   };
@@ -166,30 +164,35 @@ void ThreadPool::withdraw() {
     ownerSleeping_ = true;
     while (!finished_.wait_for(lock, kTickPeriod, finished)) {
       lock.unlock();
-      workers_[0].task->whileWaiting();
+      task_->whileWaiting();
       lock.lock();
     }
     ownerSleeping_ = false;
   }
+  if (number < offer.workers) return false;
+  workers_[0].share.leave();
   taken_.store(false, std::memory_order_release);
+  return true;
 }
 
 void ThreadPool::serve(unsigned number) {
   Worker& self = workers_[number];
-  const auto isOffered = [&] { return self.state == State::kOffered; };
+  uint32_t seen = 0;
+  const auto isOffered = [&] { return offer_.load().number != seen; };
   while (true) {
     if (!(spins_ && spinUntil(isOffered, true))) {
-      // One that wakes too late for its offer stays up, as the next is likely to follow.
       std::unique_lock lock(self.mutex);
       self.sleeping = true;
       self.offered.wait(lock, [&] { return !self.sleeping || isOffered(); });
       self.sleeping = false;
     }
-    State expected = State::kOffered;
-    if (!self.state.compare_exchange_strong(expected, State::kWorking)) continue;
-    wakeFollowers(number, self.workers);
-    self.task->help(number);
-    self.state = State::kIdle;
+    // One that wakes too late for this offer passes it on too, as the next is likely to follow.
+    const Offer offer = offer_;
+    seen = offer.number;
+    wakeFollowers(number, offer.workers);
+    if (!self.share.join(offer_, number)) continue;
+    task_->help(number);
+    self.share.leave();
     if (ownerSleeping_) {
       const std::scoped_lock lock(mutex_);
       finished_.notify_one();

@@ -41,16 +41,19 @@ class ThreadPool {
   // Whether a helper would start at once, as it has not gone to sleep since the last task.
   bool isAwake() const;
 
-  // Offers the task to up to `workers` threads, counting the caller, and shares out the pieces.
-  // False if they are busy with another.
-  bool offer(Task& task, unsigned workers, Pieces pieces);
+  // Offers the task to up to `workers` threads, counting the caller, each with a share of the
+  // pieces. There are at least as many of those, and at most kMostPieces. False if the threads are
+  // busy with another task.
+  bool offer(Task& task, unsigned workers, uint32_t pieces);
 
   // The worker's next pieces of the task that is on offer, from its own share or from another's.
-  // They are at least `least` if so many are left there, and none when all have been taken.
-  Pieces take(unsigned worker, uint32_t least);
+  // A `few` take no longer than it does to hand them over. The caller of offer() must go on until
+  // it gets none, and the others may.
+  Pieces take(unsigned worker, uint32_t few);
 
-  // Ends a successful offer, and waits for the threads that took it up.
-  void withdraw();
+  // Waits for the threads that took up a successful offer, and ends it. False if it goes on, as one
+  // of them has left pieces for the caller to take.
+  bool withdraw();
 
  private:
   struct Worker;
@@ -64,7 +67,11 @@ class ThreadPool {
   std::atomic<unsigned> numbered_{0};
   std::atomic<bool> ownerSleeping_{false};
 
-  alignas(64) std::atomic<bool> taken_{false};
+  // All that idle threads watch. Processors fetch cache lines in pairs.
+  alignas(128) std::atomic<Offer> offer_{Offer{}};
+  Task* task_ = nullptr;
+
+  alignas(128) std::atomic<bool> taken_{false};
   unsigned started_ = 0;  // belongs to whoever set taken_
   std::mutex mutex_;
   std::condition_variable finished_;
