@@ -119,6 +119,11 @@ def _product(w, x):
     return out, _layout(src0=w, src1=x, dst=out) | {"r2": len(x.values), "r3": 1}
 
 
+# The tables that these kernels copy to threadgroup memory.
+_TABLE_BYTES = {"iq2_xxs": 2176, "iq2_xs": 4224, "iq3_xxs": 1152, "iq3_s": 2048}
+_TABLE_BYTES |= dict.fromkeys(["iq4_nl", "iq4_xs", "mxfp4"], 128)
+
+
 def mul_mv(device, w, x):
     out, fields = _product(w, x)
     (batches, m, k), n = x.values.shape, len(w.values)
@@ -132,7 +137,7 @@ def mul_mv(device, w, x):
     per_group = rows if shared else rows * simdgroups
     constants = _constants("mul_mv", nsg=simdgroups, ne12=batches, r2=batches, r3=1, split=False)
     sizes = {"groups": (ceil(n / per_group), m, batches), "group_size": (32, simdgroups)}
-    sizes["threadgroup_memory"] = 128 * rows if shared else 128 * w.kind.startswith("iq4")
+    sizes["threadgroup_memory"] = 128 * rows if shared else _TABLE_BYTES.get(w.kind, 0)
     _launch(device, "mul_mv", name, fields | {"nr0": rows}, [w, x, out], constants, **sizes)
     return out.values
 
