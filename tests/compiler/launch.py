@@ -2,11 +2,14 @@
 
 import itertools
 import math
+import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from anymetal.compiler import cpu, frontend, specialise, toolchain
 from anymetal.compiler.cpu import abi
@@ -14,6 +17,7 @@ from anymetal.compiler.records import LaneLayout
 
 ROWS = LaneLayout(32, True)
 ARM_LIBC = "/usr/aarch64-linux-gnu"
+NEEDED_FLAG = {"x86-64": "sse2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
 _OPTIONS = {"defines": {}, "include_dirs": [], "fast_math": False, "language_version": 320}
 
 
@@ -32,6 +36,17 @@ def streaming_plans(source, name, target="x86-64-v4"):
         specialised(source, name).ir, cpu.TARGETS[target], ROWS, cpu.Policy.CHECK
     )
     return list(done.streaming.values())
+
+
+def run_for_target(target, function, *args):
+    """Calls a test module's function in a new process, whose kernels use that level of x86."""
+    if NEEDED_FLAG[target] not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip(f"this processor lacks {target}")
+    script = f"import {function.__module__} as module; module.{function.__name__}(*{args!r})"
+    settings = os.environ | {"ANYMETAL_CPU_TARGET": target}
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=settings, cwd=Path(__file__).parents[2]
+    )
 
 
 def dispatch_record(buffers, threads, group, threadgroup_offsets=(), constants=0):

@@ -177,3 +177,31 @@ def test_the_low_bits_of_a_sum_are_stored_as_they_are(device, name, real, part, 
     out = np.zeros(300, dtype)
     anymetal.compile_shader(source, device=device).k(out, x, threads=100)
     np.testing.assert_array_equal(out[::3], (x + x).view(f"u{x.itemsize}").astype(dtype))
+
+
+def test_a_loop_may_use_fixed_elements_of_an_array_that_other_code_indexes(kernel):
+    body = """
+      uint fixed[3] = {1, 2, i}, mixed[3] = {1, 2, i}, parts[2] = {i, 0};
+      fixed[i % 3] += 5;
+      for (uint k = 0; k < i % 7; k++) {
+        uint old = fixed[0];
+        fixed[0] = fixed[1];
+        fixed[1] = old + fixed[2];
+        mixed[0] += mixed[k & 1] + 1;
+        mixed[i & 1] += 2;
+        parts[0] += 0x8000;
+        parts[1] += ((thread ushort*)parts)[1];
+      }
+      out[i] = uint4(fixed[i % 2], mixed[i % 3], parts[i / 2 % 2], 0);"""
+    out = np.zeros((70, 4), np.uint32)
+    kernel("device uint4* out", body)(out, threads=70)
+    for i in range(70):
+        fixed, mixed, parts = [1, 2, i], [1, 2, i], [i, 0]
+        fixed[i % 3] += 5
+        for k in range(i % 7):
+            fixed[:2] = fixed[1], fixed[0] + fixed[2]
+            mixed[0] += mixed[k & 1] + 1
+            mixed[i & 1] += 2
+            parts[0] += 0x8000
+            parts[1] += parts[0] >> 16
+        assert out[i].tolist() == [fixed[i % 2], mixed[i % 3], parts[i // 2 % 2], 0]

@@ -2,30 +2,28 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import anymetal
 
-from .launch import ArmKernel, build_arm_runner, streaming_plans
+from .launch import ArmKernel, build_arm_runner, run_for_target, streaming_plans
 from .random_loops import Program
 from .test_memory import at_page_end
-from .test_targets import NEEDED_FLAG, on_x86_linux
+from .test_targets import on_x86_linux
 
 
-def check_random_loops(seed, device="cpu", **options):
-    program = Program(seed)
-    kernel = anymetal.compile_shader(program.source, device=device, **options).k
-    for n, skipped in [(1, 32), (18, 32), (64, 32), (37, 0), (70, 21)]:
-        program.check(kernel, n, skipped)
+def check_random_loops(*seeds, device="cpu", **options):
+    for program in map(Program, seeds):
+        kernel = anymetal.compile_shader(program.source, device=device, **options).k
+        for n, skipped in [(1, 32), (18, 32), (64, 32), (37, 0), (70, 21)]:
+            program.check(kernel, n, skipped)
 
 
 @pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 100), marks=pytest.mark.slow)])
 def test_random_loops_are_right(device, seeds):
-    for seed in seeds:
-        check_random_loops(seed, device)
+    check_random_loops(*seeds, device=device)
 
 
 def test_without_checks_lanes_that_are_off_still_stay_inside_the_arrays():
@@ -41,12 +39,8 @@ def test_the_random_loops_get_the_quick_version():
 @on_x86_linux
 @pytest.mark.parametrize("target", ["x86-64", "x86-64-v3"])
 @pytest.mark.parametrize("count", [2, pytest.param(50, marks=pytest.mark.slow)])
-def test_random_loops_are_right_on_lower_x86_levels(target, count, monkeypatch):
-    if NEEDED_FLAG[target] not in Path("/proc/cpuinfo").read_text().split():
-        pytest.skip(f"this processor lacks {target}")
-    monkeypatch.setenv("ANYMETAL_CPU_TARGET", target)
-    script = f"import {__name__} as t\nfor seed in range({count}): t.check_random_loops(200 + seed)"
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+def test_random_loops_are_right_on_lower_x86_levels(target, count):
+    run_for_target(target, check_random_loops, *range(200, 200 + count))
 
 
 @on_x86_linux
@@ -114,6 +108,41 @@ def test_a_read_beyond_the_vector_or_the_matrix_is_an_error(plain, n):
         multiply(plain, w, at_page_end(x[:-1]), n)
     with pytest.raises(anymetal.KernelError, match="'w'"):
         plain(np.zeros(51, np.int32), at_page_end(w), x, n, groups=51, group_size=32)
+
+
+def test_rows_may_go_along_y_and_vectors_along_x(device):
+    source = matvec(before="uint row = at.y; x += at.x * n * 16; out += at.x * 50;")
+    source = source.replace("uint row [[", "uint2 at [[")
+    (plan,) = streaming_plans(source, "k")
+    assert plan.kept.area.members[0].load.type.size == 4
+    (w, x, values), out = operands(50, 40), np.zeros((3, 50), np.int32)
+    kernel = anymetal.compile_shader(source, device=device).k
+    for factors in ([1, 2, 3], [4, -1, 0]):
+        vectors = np.outer(factors, x).astype(np.int32)
+        kernel(out, w, vectors, 40, groups=(3, 50), group_size=32)
+        np.testing.assert_array_equal(out, vectors @ values.T)
+
+
+def test_a_long_loop_over_a_few_rows_is_unrolled_for_the_quick_version(device):
+    source = """#include <metal_stdlib>
+    using namespace metal;
+    kernel void k(device uint* out, const device uchar* w, constant uint& n, constant uint& rows,
+                  uint lane [[thread_index_in_simdgroup]]) {
+      uint sums[4] = {};
+      for (uint k = lane; k < n; k += 32)
+        for (int row = 0; row < 4; row++) {
+          const device uchar* bytes = w + ulong(row) * n * 32 + k * 32;
+          uint hash = 0;
+          for (int j = 0; j < 32; j++) hash = hash * 3 + (bytes[j] ^ j);
+          sums[row] += hash;
+        }
+      for (uint row = 0; row < 4 && row < rows; row++) out[row] = simd_sum(sums[row]);
+    }"""
+    assert streaming_plans(source, "k")
+    w, out = np.random.default_rng(0).integers(0, 256, (4, 70, 32), np.uint8), np.zeros(4, "u4")
+    anymetal.compile_shader(source, device=device).k(out, w, 70, 3, threads=32)
+    sums = ((w ^ np.arange(32)) * 3 ** np.arange(32)[::-1] % 2**32).sum((1, 2)) % 2**32
+    np.testing.assert_array_equal(out, [*sums[:3], 0])
 
 
 def test_precompiled_code_without_checks_reads_nothing_beyond_the_arrays(tmp_path):

@@ -15,12 +15,11 @@ from ..fuzz import runner
 from ..fuzz.generator import generate
 from ..fuzz.printer import source_of
 from ..fuzz.sandbox import Sandbox
-from .launch import ROWS, ArmKernel, build_arm_runner, specialised
+from .launch import NEEDED_FLAG, ROWS, ArmKernel, build_arm_runner, specialised
 
 on_x86_linux = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86-64 Linux"
 )
-NEEDED_FLAG = {"x86-64": "sse2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
 
 MATHS = """
 #include <metal_stdlib>

@@ -76,8 +76,13 @@ class Job::Workspace {
   std::byte* threadgroup() const { return own_.start + kThreadgroupOffset; }
   std::byte* scratch() const { return own_.start + kScratchOffset; }
 
+  void prepareFor(abi::Entry entry) const {
+    exchange()->continues = std::exchange(last_, entry) == entry ? 1 : 0;
+  }
+
  private:
   Arena own_;
+  mutable abi::Entry last_ = nullptr;
 };
 
 Job::Job(const abi::Dispatch& dispatch, const GroupSizes& sizes, const Entries& entries,
@@ -108,6 +113,7 @@ void Job::runGroups(uint64_t begin, uint64_t end, const Workspace& memory) noexc
     const abi::Run run{{x, y, z}, count, {size[0], size[1], size[2]}};
     AccessHandler handler(*memory.exchange(), dispatch_, run, memory.threadgroup(), strays_,
                           extra_ ? &*extra_ : nullptr);
+    memory.prepareFor(entries_[number]);
     trap_.call(entries_[number], dispatch_, run, memory.threadgroup(), memory.scratch(),
                memory.exchange());
     begin += count;

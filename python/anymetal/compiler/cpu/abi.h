@@ -137,6 +137,8 @@ struct Exchange {
   Handler handler;
   void* host;
   uint32_t spins;  // for the kernel to count in
+  // 1 if the scratch is as this entry left it earlier in the same dispatch, else 0.
+  uint32_t continues;
 };
 
 // A kernel is lowered for a lane layout (row, full), and is right only for these sizes:

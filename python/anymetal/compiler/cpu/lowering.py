@@ -30,6 +30,7 @@ from .lanes import Lanes
 from .prepare.inductions import split_inductions
 from .prepare.narrow_floats import widen_narrow_floats
 from .prepare.pairs import split_pairs
+from .prepare.promotion import promote_in_loops
 from .prepare.strided_loops import StridedLoops
 from .prepare.sums_in_rows import keep_sums_in_rows
 from .prepare.yields import add_yields
@@ -121,6 +122,8 @@ def _unroll_strided_loops(state: Lowering) -> None:
 
 
 def _plan_streaming_loops(state: Lowering) -> None:
+    if not state.graph.loops or any(i.calls(effects.HOST_CALL) for i in state.kernel.instrs()):
+        return  # the sanitizer gives a kernel neither its arrays' lengths nor an abi::Exchange
     around = Surroundings(
         state.graph,
         state.divergence.varying,
@@ -128,7 +131,7 @@ def _plan_streaming_loops(state: Lowering) -> None:
         state.regions,
         state.kinds.roots,
         state.module.globals,
-        state.driver.group[0],
+        state.driver.group,
     )
     for loop in state.graph.loops:
         if loop.header not in state.serial_headers and (plan := plan_loop(loop, around)):
@@ -147,7 +150,9 @@ def _vectorise(state: Lowering) -> None:
     serial = {loop for loop in state.graph.loops if loop.header in state.serial_headers}
     pure = {name: f for name, f in module.functions.items() if f is not state.kernel}
     callees = PureFunctions(pure, state.target)
-    instructions = InstructionVectoriser(state.kernel, state.graph, lanes, checks, callees)
+    instructions = InstructionVectoriser(
+        state.kernel, state.graph, state.divergence, lanes, checks, callees
+    )
     scratch = Scratch(driver)
     streaming = {
         loop: StreamingLoop(lanes, checks, scratch, loop, plan)
@@ -178,6 +183,7 @@ PASSES: list[Pass[Lowering]] = [
     state_pass(_widen_narrow_floats),
     function_pass(edit.remove_dead_code),
     function_pass(drop_repeated_checks),
+    function_pass(promote_in_loops),
     function_pass(add_yields),
     function_pass(fuse_products, MOST_FACTORS, lambda instr: instr.calls(effects.BARRIER)),
     function_pass(keep_sums_in_rows),

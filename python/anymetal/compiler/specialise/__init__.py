@@ -23,6 +23,7 @@ from .construction import wait_after_initialisers
 from .facts import find_facts, reject_unsupported
 from .optimise import LITTLE, MUCH, has_private_arrays, optimise
 from .passes import PREPARE, SIMPLIFY, Request, Specialising, hide_variables, keep_calls
+from .rows import hint_row_loops
 
 _MOST_FOR_A_CPU = 8000  # instructions, each of which becomes several that are 32 lanes wide
 
@@ -47,6 +48,11 @@ def _unroll_for_gpu(state: Specialising) -> None:
         state.module = optimise(state.module, MUCH)
 
 
+def _unroll_for_cpu(state: Specialising) -> None:
+    if state.request.family == "cpu" and hint_row_loops(state.kernel):
+        state.module = optimise(state.module, state.unrolling)
+
+
 def _asks_for_unrolling(module: Module) -> bool:
     blocks = (block for function in module.functions.values() for block in function.blocks)
     return any("unroll" in block.terminator.flags for block in blocks)
@@ -64,7 +70,11 @@ _BEGIN: list[Pass[Specialising]] = [
     state_pass(keep_calls),
     state_pass(hide_variables),
 ]
-_FINISH: list[Pass[Specialising]] = [state_pass(_unroll_for_gpu), state_pass(_flatten_conditions)]
+_FINISH: list[Pass[Specialising]] = [
+    state_pass(_unroll_for_gpu),
+    state_pass(_unroll_for_cpu),
+    state_pass(_flatten_conditions),
+]
 
 
 def specialise(

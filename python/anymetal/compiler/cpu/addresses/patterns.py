@@ -277,6 +277,10 @@ class Patterns:
             offsets, spans = [offset // known for offset in plain.offsets], [known - 1] * len(spans)
         for base, span in zip(plain.bases, spans, strict=True):
             bases.append(apply(builder, division, [base, divisor]))
+            if known and not known & known - 1:
+                remainder = builder.binary("and", base, known - 1)
+                checks.append(builder.compare("ult", remainder, known - span))
+                continue
             remainder = builder.binary("sub", base, builder.binary("mul", bases[-1], divisor))
             checks.append(builder.compare("ult", builder.binary("add", remainder, span), divisor))
         return Pattern(tuple(bases), plain.classes, tuple(offsets), plain.checks).checked(*checks)

@@ -16,6 +16,7 @@ from ..checks.bounds import Bounds
 from ..lanes import Lanes
 from . import simd
 from .memory import lane_addresses
+from .reductions import reduce
 
 # For each update, how the operands of several lanes make one.
 _MERGED_BY = {
@@ -40,7 +41,7 @@ def vectorise_atomic(
         lanes.kinds.note([instr], AccessKind.SCALAR)
         operands = lanes.vector(instr.args[1])
         address = bounds.scalar(instr, lanes.scalar(pointer))
-        old = _update(builder, instr, [address, simd.reduce(builder, merge, operands, mask)])
+        old = _update(builder, instr, [address, *reduce(lanes, merge, [operands], mask)])
         if result_is_used:
             earlier = simd.exclusive_scan(builder, "add", operands, mask)
             lanes.values[instr] = builder.binary(instr.name, lanes.splat(old), earlier)

@@ -6,35 +6,10 @@ from ...ir import types
 from ...ir.builder import Builder
 from ...ir.types import I32, I64
 from ...ir.values import Instr, Value, constant
-from ...passes.reductions import combine, identity, order_matters
+from ...passes.reductions import combine
 from ..abi import LANES
 from ..addresses.patterns import Patterns
 from ..lanes import FULL, Lanes
-
-_ONE_REGISTER = 8  # lanes, among which a swap is cheaper than parting the even from the odd
-
-
-def reduce(builder: Builder, op: str, vector: Value, mask: Value) -> Value:
-    vector = builder.select(mask, vector, identity(op, vector.type.element))
-    if order_matters(op, vector.type.element):
-        return _reduce_neighbours_first(builder, op, vector)
-    while (half := vector.type.count // 2) > 0:
-        low, high = (
-            builder.shuffle(vector, range(half)),
-            builder.shuffle(vector, range(half, 2 * half)),
-        )
-        vector = combine(builder, op, low, high)
-    return builder.extract(vector, 0)
-
-
-def _reduce_neighbours_first(builder: Builder, op: str, vector: Value) -> Value:
-    while (count := vector.type.count) > _ONE_REGISTER:
-        even, odd = (builder.shuffle(vector, range(first, count, 2)) for first in (0, 1))
-        vector = combine(builder, op, even, odd)
-    for step in range(count.bit_length() - 1):
-        partners = builder.shuffle(vector, [lane ^ 1 << step for lane in range(count)])
-        vector = combine(builder, op, vector, partners)
-    return builder.extract(vector, 0)
 
 
 def exclusive_scan(builder: Builder, op: str, vector: Value, mask: Value) -> Value:
@@ -54,8 +29,6 @@ def vectorise_simd_call(lanes: Lanes, patterns: Patterns, instr: Instr, mask: Va
     value = lanes.vector(instr.args[0])
     if kind == "ballot":
         return lanes.bits(builder.binary("and", mask, value))
-    if kind == "reduce":
-        return reduce(builder, rest[0], value, mask)
     if kind == "scan":
         return exclusive_scan(builder, rest[0], value, mask)
     return _shuffle(lanes, patterns, builder.select(mask, value, 0), instr.args[1])

@@ -18,10 +18,10 @@ from ..addresses.bundles import is_exact, one_index_counts
 from ..addresses.patterns import Patterns
 from ..addresses.sums import AddressSum, address_sum
 from ..lanes import address_of
+from .bits import possible_bits, surely_holds
 
 _MAX_GAP = 64
 _MAX_BYTES, _MAX_TABLE_BYTES = 8192, 32768
-_MAX_DEPTH = 8
 LANE_BITS = range(LANES.bit_length() - 1)
 
 
@@ -58,27 +58,6 @@ class Area:
         return sum(size for _, size in cells)
 
 
-def possible_bits(value: Value, depth: int = _MAX_DEPTH) -> int:
-    """Those that may be set in an integer, which is also the most that it can be."""
-    if isinstance(value, Const):
-        return value.bits
-    every = (1 << value.type.bits) - 1
-    if not isinstance(value, Instr) or not depth:
-        return every
-    op, args = value.op, value.args
-    if op in ("zext", "trunc"):
-        return every & possible_bits(args[0], depth - 1)
-    if op in ("shl", "lshr") and isinstance(args[1], Const):
-        bits, count = possible_bits(args[0], depth - 1), args[1].bits % value.type.bits
-        return every & (bits << count if op == "shl" else bits >> count)
-    if op == "lshr":
-        return (1 << possible_bits(args[0], depth - 1).bit_length()) - 1
-    if op in ("and", "or", "xor", "select"):
-        first, second = (possible_bits(arg, depth - 1) for arg in args[-2:])
-        return first & second if op == "and" else first | second
-    return every
-
-
 def find_areas(loads: Iterable[Instr], patterns: Patterns) -> tuple[list[Area], list[Value]] | None:
     """The areas, and the scalar checks under which they are right. None if a load fits in none."""
     alike: dict[Hashable, list[tuple[AddressSum, Instr]]] = {}
@@ -91,7 +70,7 @@ def find_areas(loads: Iterable[Instr], patterns: Patterns) -> tuple[list[Area], 
     areas = [area for base, members in found.near.values() for area in _cut(base, members)]
     if any(area.size > (_MAX_TABLE_BYTES if area.is_table else _MAX_BYTES) for area in areas):
         return None
-    return areas, list(dict.fromkeys(found.checks))
+    return areas, [check for check in dict.fromkeys(found.checks) if not surely_holds(check)]
 
 
 class _Found:

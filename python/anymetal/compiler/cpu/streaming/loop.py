@@ -7,7 +7,7 @@
     while any lane stays
 
 Lanes that are off read and compute like the others, so a partial mask needs no code of its own.
-The table lasts for a run of threadgroups. In a matvec it holds the vector, already transposed.
+A worker's table lasts for the dispatch. In a matvec it holds the vector, already transposed.
 """
 
 from __future__ import annotations
@@ -185,7 +185,11 @@ class StreamingLoop:
             chosen = builder.binary("and", builder.splat(rest, self._width), each)
             active = builder.compare("eq", chosen, each)
         body(part, active)
-        part.add_incoming(builder.binary("add", part, 1), builder.block)
+        # Of a plain counter, LLVM would make one for each address, and run out of registers.
+        last = Const(I64, LANES // self._width - 1)
+        part.add_incoming(
+            builder.intrinsic("umin", builder.binary("add", part, 1), last), builder.block
+        )
         rest.add_incoming(builder.binary("lshr", rest, self._width), builder.block)
         builder.branch(builder.compare("ne", rest.args[1], 0), top, after)
         builder.start(after)
@@ -241,13 +245,13 @@ class StreamingLoop:
 
     def _entry(self, kept: Kept, start: Value, bits: Value) -> Value:
         """An entry is for one address and one mask, with which it has passed the bounds check."""
-        builder, once = self._builder, self._bounds.driver.once
+        builder = self._builder
         size = LANES * sum(stored_as(value.type).size for value in kept.results)
         count = min(_MOST_ENTRIES, 1 << (_MOST_TABLE_BYTES // size).bit_length() - 1)
         masks, addresses, entries = (
             self._scratch.reserve(count * n) for n in (I32.size, PTR.size, size)
         )
-        once.store(masks, zero(types.vector(I32, count)), _LINE)
+        self._scratch.clear_at_first(masks, count)
         address = builder.to_bits(start)
         number = builder.binary("lshr", address, kept.area.used_bytes.bit_length() - 1)
         number = builder.binary("and", number, count - 1)

@@ -24,7 +24,7 @@ from ..checks.regions import Region, Regions
 from ..lanes import Lanes, address_of
 from ..targets import Target
 from .areas import Area, find_areas
-from .slopes import Lookahead, depends_on
+from .slopes import Lookahead, axes_of
 
 _LEAST_WORK = 16  # instructions, for which a second version pays
 _MOST_KEPT = 48  # values of a lane
@@ -34,7 +34,7 @@ class Place(NamedTuple):
     start: Value
     region: Region | None  # None if all of the area can always be read
     ahead: Value | None  # how far to prefetch
-    recurs: bool  # the next threadgroup reads the same
+    recurs: bool  # other threadgroups read the same
 
 
 class Kept(NamedTuple):
@@ -64,7 +64,7 @@ class Surroundings(NamedTuple):
     regions: Regions
     roots: Mapping[Value, Origin]
     variables: Mapping[str, Global]
-    group: Value  # the threadgroup's position along x
+    group: list[Value]  # the threadgroup's position
 
 
 def plan_loop(loop: Loop, around: Surroundings) -> Plan | None:
@@ -95,10 +95,7 @@ def plan_loop(loop: Loop, around: Surroundings) -> Plan | None:
         map(_suits_parts, [*work, *inputs, *results, *condition])
     ):
         return None
-    lookahead = Lookahead(drafts, loop, around.group)
-    found = {area: _place(area, drafts, lookahead, around) for area in areas}
-    places = {area: place for area, place in found.items() if place}
-    if len(places) < len(areas):
+    if not (places := _find_places(loop, areas, drafts, around)):
         return None
     kept = None
     if not all(place.recurs for place in places.values()) and _comes_first(loop, around.graph):
@@ -150,29 +147,58 @@ def _slice(
     return [instr for instr in operands if instr in seen], inputs
 
 
-def _place(area: Area, drafts: Builder, lookahead: Lookahead, around: Surroundings) -> Place | None:
-    """Lanes that are off read too, so the area needs limits even if its loads have no checks."""
-    start, first = drafts.gep(area.base, area.low), area.members[0].load
-    checks = {m.load.check.origin for m in area.members if m.load.check}
+def _find_places(
+    loop: Loop, areas: list[Area], drafts: Builder, around: Surroundings
+) -> dict[Area, Place]:
+    starts = {area: drafts.gep(area.base, area.low) for area in areas}
+    axes = {
+        area: axes_of(start, around.group[:2])
+        for area, start in starts.items()
+        if area.members[0].load.space in (DEVICE, CONSTANT) and not area.is_table
+    }
+    shared, lookahead, places = _shared_axes(axes), Lookahead(drafts, loop, around.group), {}
+    for area, start in starts.items():
+        region = _region(area, start, around)
+        if not region and not _is_always_readable(area, start, around):
+            return {}
+        ahead = None
+        if area in axes and 4 * area.used_bytes >= area.size:
+            ahead = lookahead.distance(start, min(axes[area] - shared, default=None))
+        places[area] = Place(start, region, ahead, area in axes and axes[area] <= shared)
+    return places
+
+
+def _shared_axes(axes: dict[Area, frozenset[int]]) -> frozenset[int]:
+    """Those that the vector depends on, in a product of a matrix and a few vectors.
+
+    Rows of the matrix may go along x or along y. A vector has the larger numbers.
+    """
+    vectors = [area for area in axes if any(others - axes[area] for others in axes.values())]
+    largest = max(vectors, key=lambda area: (area.used_bytes, 0 not in axes[area]), default=None)
+    return axes[largest] if largest else frozenset()
+
+
+def _region(area: Area, start: Value, around: Surroundings) -> Region | None:
+    """Lanes that are off read too, so an area needs limits even if its loads have no checks."""
+    origins = {member.load.check.origin for member in area.members if member.load.check}
+    root = around.roots.get(address_of(start)[0])
+    if not origins and isinstance(root, Argument) and entry.slot(root).role in entry.BUFFER_ROLES:
+        origins = {root}
+    origin, *others = origins or [0]
+    return None if others or isinstance(origin, int) else around.regions.readable(origin)
+
+
+def _is_always_readable(area: Area, start: Value, around: Surroundings) -> bool:
+    if any(member.load.check for member in area.members):
+        return False
+    if area.members[0].load.space in OWNED:
+        return area.size <= abi.PADDING
     root, steps = address_of(start)
-    origin, region = around.roots.get(root), None
-    if len(checks) == 1 and not isinstance(checked := checks.pop(), int):
-        region = around.regions.readable(checked)
-    elif any(member.load.check for member in area.members):
-        return None
-    elif isinstance(origin, Argument) and entry.slot(origin).role in entry.BUFFER_ROLES:
-        region = around.regions.readable(origin)
-    elif isinstance(origin, str) and origin in around.variables:
-        offsets = [index.signed * scale for index, scale in steps if isinstance(index, Const)]
-        room = around.variables[origin].held.size - area.size
-        if len(offsets) < len(steps) or not 0 <= sum(offsets) <= room:
-            return None
-    elif first.space not in OWNED or area.size > abi.PADDING:
-        return None
-    streams = first.space in (DEVICE, CONSTANT) and not area.is_table
-    recurs = streams and not depends_on(start, [around.group])
-    is_dense = streams and 4 * area.used_bytes >= area.size
-    return Place(start, region, lookahead.distance(start) if is_dense else None, recurs)
+    name = around.roots.get(root)
+    offsets = [index.signed * scale for index, scale in steps if isinstance(index, Const)]
+    if not isinstance(name, str) or name not in around.variables or len(offsets) < len(steps):
+        return False
+    return 0 <= sum(offsets) <= around.variables[name].held.size - area.size
 
 
 def _comes_first(loop: Loop, graph: Graph) -> bool:

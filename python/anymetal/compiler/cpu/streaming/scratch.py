@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...ir.types import I64, PTR, round_up
+from ...ir.types import I32, I64, PTR, round_up
 from ...ir.values import Const, Value, zero
 from .. import abi
 from ..frame.driver import Driver
@@ -18,6 +18,13 @@ class Scratch:
         address = self._driver.once.gep(self._start, self._size)
         self._size += round_up(size, abi.ALIGNMENT)
         return address
+
+    def clear_at_first(self, start: Value, words: int) -> None:
+        """They are zeros when a worker joins a dispatch, and last from one run to the next."""
+        once = self._driver.once
+        flag = once.load(I32, once.gep(self._driver.exchange, abi.EXCHANGE.offset("continues")))
+        kept = once.splat(once.binary("sub", zero(I32), flag), words)
+        once.store(start, once.binary("and", once.load(kept.type, start), kept))
 
     def place_after(self, frame_bytes: int) -> int:
         """Returns the size of both."""

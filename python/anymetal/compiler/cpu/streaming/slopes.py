@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from ...ir.builder import Builder
 from ...ir.cfg import Loop
@@ -17,13 +17,14 @@ _ITERATIONS_AHEAD = 8
 _KEEP_SLOPE = ("zext", "sext", "trunc", "freeze")
 
 
-def depends_on(value: Value, sources: Iterable[Value]) -> bool:
+def axes_of(value: Value, group: Sequence[Value]) -> frozenset[int]:
+    """Those of the threadgroup's position that it is computed from."""
     seen, work = {value}, [value]
     for found in work:  # it grows meanwhile
-        if isinstance(found, Instr):
+        if isinstance(found, Instr) and found not in group:
             work += (new := [arg for arg in found.args if arg not in seen])
             seen.update(new)
-    return not seen.isdisjoint(sources)
+    return frozenset(axis for axis, position in enumerate(group) if position in seen)
 
 
 class _Slopes:
@@ -68,11 +69,11 @@ class Lookahead:
     Where that is far off, or the loop itself leaps further, it asks for a later iteration.
     """
 
-    def __init__(self, builder: Builder, loop: Loop, group: Value) -> None:
+    def __init__(self, builder: Builder, loop: Loop, group: Sequence[Value]) -> None:
         self._builder, header = builder, loop.header
         counters = [phi for phi in header.phis if phi.type.kind != "float"]
-        entries = {p: p.args[1 - p.blocks.index(header)] for p in counters}
-        self._by_group = _Slopes(builder, {group: Const(I64, 1)}, dict(entries.items()))
+        entries: dict[Value, Value] = {p: p.args[1 - p.blocks.index(header)] for p in counters}
+        self._by_group = [_Slopes(builder, {axis: Const(I64, 1)}, entries) for axis in group]
         self._by_iteration = _Slopes(builder, {p: self._step(p, loop) for p in counters}, {})
 
     def _step(self, phi: Instr, loop: Loop) -> Value:
@@ -86,9 +87,10 @@ class Lookahead:
                 total = builder.binary("add", total, step)
         return total
 
-    def distance(self, address: Value) -> Value:
-        builder = self._builder
-        group, iteration = self._by_group.of(address), self._by_iteration.of(address)
+    def distance(self, address: Value, axis: int | None) -> Value:
+        """`axis` is the one along which threadgroups read other bytes."""
+        builder, iteration = self._builder, self._by_iteration.of(address)
+        group = zero(I64) if axis is None else self._by_group[axis].of(address)
         is_next = builder.binary(
             "and",
             builder.compare("ult", iteration, group),

@@ -6,6 +6,7 @@ from ...ir import effects
 from ...ir.cfg import Graph
 from ...ir.types import VOID
 from ...ir.values import Const, Function, Instr, Value, uniform_bits
+from ...passes.divergence import Divergence
 from ..addresses.patterns import Patterns
 from ..addresses.spaces import OWNED
 from ..addresses.texels import find_texel_offsets
@@ -16,6 +17,7 @@ from ..emit.host_calls import call_host
 from ..emit.matrices import Products
 from ..emit.memory import Memory
 from ..emit.prefetch import find_advances, prefetch
+from ..emit.reductions import Reductions
 from ..emit.simd import vectorise_simd_call
 from ..lanes import IOTA, Lanes
 from ..operations import apply, vectorise_operation
@@ -24,7 +26,13 @@ from .functions import PureFunctions
 
 class InstructionVectoriser:
     def __init__(
-        self, function: Function, graph: Graph, lanes: Lanes, bounds: Bounds, callees: PureFunctions
+        self,
+        function: Function,
+        graph: Graph,
+        divergence: Divergence,
+        lanes: Lanes,
+        bounds: Bounds,
+        callees: PureFunctions,
     ) -> None:
         self.lanes = lanes
         self._bounds = bounds
@@ -34,6 +42,7 @@ class InstructionVectoriser:
         self._memory = Memory(lanes, self.patterns, bounds, function.blocks)
         self._calls = Calls(lanes, function, callees)
         self._products = Products(lanes, function, graph)
+        self._reductions = Reductions(lanes, function, graph, divergence)
         self._advances = find_advances(graph, lanes.varying, bounds.driver.group[0])
         self._used = {arg for instr in function.instrs() for arg in instr.args}
 
@@ -82,6 +91,8 @@ class InstructionVectoriser:
             return self._calls.call(instr, mask)
         if call := effects.pure_call_of(instr):
             return self._calls.result(instr, call)
+        if instr.calls("anymetal.reduce."):
+            return self._reductions.emit(instr, mask)
         if instr.calls(effects.SIMD_CALLS):
             return vectorise_simd_call(lanes, self.patterns, instr, mask)
         if instr in lanes.varying:
