@@ -1,6 +1,7 @@
 """Matrix products from MLX and ggml, on 8 x 8 matrices and on Metal 4 tensors, beside a BLAS."""
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 Run = Callable[[], object]
 Array = np.ndarray[Any, Any]
 SIDES = {"cpu": 1024, "cuda": 4096}
+LAYER = 512, 4096, 4096  # tokens, outputs and inputs of `mul_mm` on the CPU
 
 
 class Work(NamedTuple):
@@ -32,6 +34,7 @@ class Job(NamedTuple):
     make: Callable[[str], Work]
     goals: tuple[float | None, float | None] = None, None  # over the BLAS, on a CPU and on a GPU
     rival: str = ""  # the job on 8 x 8 matrices that it should be no slower than
+    is_square: bool = True  # if not, its peer on the CPU has the shape of LAYER
 
 
 def _draw(dtype: Any, *shape: int) -> Any:
@@ -79,8 +82,8 @@ def mul_mm(device: str, unit: str = "mul_mm") -> Work:
     """Each block of Q4_0 has a scale, and 32 numbers from -8 to 7."""
     from tests.corpus import ggml_launch as ggml
 
-    n = k = 4096
-    x = _draw(np.float32, 1, 512 if device == "cpu" else 4096, k)
+    tokens, n, k = LAYER
+    x = _draw(np.float32, 1, tokens if device == "cpu" else 4096, k)
     blocks = np.empty((n, k // 32), [("scale", "f2"), ("pairs", "u1", 16)])
     blocks["scale"] = _draw(np.float16, *blocks.shape)
     pairs = blocks["pairs"] = np.random.default_rng(0).integers(0, 256, (*blocks.shape, 16), "u1")
@@ -121,11 +124,16 @@ JOBS = {
     "matmul2d_nt": Job(
         "`matmul2d`, half, B transposed", _with(matmul2d, transposed=True), (None, 0.5), "steel_nt"
     ),
-    "mul_mm": Job("ggml `mul_mm`, Q4_0", mul_mm, (0.7, 0.35)),
+    "mul_mm": Job("ggml `mul_mm`, Q4_0", mul_mm, (0.7, 0.35), is_square=False),
     "mul_mm_tensor": Job(
-        "ggml `mul_mm` on tensors, Q4_0", _with(mul_mm, unit="mul_mm_tensor"), rival="mul_mm"
+        "ggml `mul_mm` on tensors, Q4_0",
+        _with(mul_mm, unit="mul_mm_tensor"),
+        rival="mul_mm",
+        is_square=False,
     ),
-    "flash_attention": Job("ggml flash attention, half", flash_attention, (0.65, 0.25)),
+    "flash_attention": Job(
+        "ggml flash attention, half", flash_attention, (0.65, 0.25), is_square=False
+    ),
 }
 
 
@@ -152,17 +160,19 @@ def checked_launch(work: Work, device: str) -> Run:
     return functools.partial(*args, **sizes)
 
 
-def blas(device: str) -> dict[str, Run]:
-    side = SIDES[device]
+def blas(device: str, m: int, n: int, k: int) -> dict[str, Run]:
     if device == "cpu":
         import torch
 
-        a, b, out = _draw(np.float32, 3, side, side)
+        a, b, out = _draw(np.float32, m, k), _draw(np.float32, k, n), np.empty((m, n), np.float32)
         x, y, z = map(torch.from_numpy, (a, b, out))
-        return {"NumPy": lambda: np.matmul(a, b, out), "torch": lambda: torch.mm(x, y, out=z)}
+        return {
+            f"NumPy, {m} x {n} x {k}": lambda: np.matmul(a, b, out),
+            f"torch, {m} x {n} x {k}": lambda: torch.mm(x, y, out=z),
+        }
     import cupy as cp
 
-    a, b, out = cp.asarray(_draw(np.float16, 3, side, side))
+    a, b, out = cp.asarray(_draw(np.float16, 3, m, n))
     return {"cuBLAS": lambda: cp.matmul(a, b, out=out)}
 
 
@@ -170,8 +180,13 @@ def measure_on(device: str, only: Sequence[str], rounds: int) -> list[Target]:
     jobs = {name: job for name, job in JOBS.items() if not only or name in only}
     if not jobs:
         return []
-    where, peers, targets = "the CPU" if device == "cpu" else "the GPU", blas(device), []
-    runs, operations = dict(peers), dict.fromkeys(peers, 2 * SIDES[device] ** 3)
+    where, square, targets = "the CPU" if device == "cpu" else "the GPU", (SIDES[device],) * 3, []
+    shapes = {
+        name: square if job.is_square or device != "cpu" else LAYER for name, job in jobs.items()
+    }
+    peers = {shape: blas(device, *shape) for shape in dict.fromkeys(shapes.values())}
+    runs = {name: run for found in peers.values() for name, run in found.items()}
+    operations = {name: 2 * math.prod(shape) for shape, found in peers.items() for name in found}
     for name, job in jobs.items():
         try:
             work = job.make(device)
@@ -186,18 +201,13 @@ def measure_on(device: str, only: Sequence[str], rounds: int) -> list[Target]:
     else:
         times = gpu_times(runs, rounds)
     rates = {name: operations[name] / seconds for name, seconds in times.items()}
-    peer = max(peers, key=rates.__getitem__)
-    heading(f"Matrix products, on {where}", ["Kernel", "GFLOP/s", f"Over {peer}"])
+    fastest = {name: max(peers[shape], key=rates.__getitem__) for name, shape in shapes.items()}
+    heading(f"Matrix products, on {where}", ["Kernel", "GFLOP/s", "Over the faster BLAS"])
     for name, rate in rates.items():
-        row(
-            [
-                jobs[name].title if name in jobs else name,
-                figure(rate, 1e-9),
-                figure(rate / rates[peer]),
-            ]
-        )
+        over = figure(rate / rates[fastest[name]]) if name in jobs else ""
+        row([jobs[name].title if name in jobs else name, figure(rate, 1e-9), over])
     for name, job in jobs.items():
-        for other, goal in ((peer, job.goals[device != "cpu"]), (job.rival, 1)):
+        for other, goal in ((fastest[name], job.goals[device != "cpu"]), (job.rival, 1)):
             if goal and name in rates and other in rates:
                 ratio, title = (
                     rates[name] / rates[other],
