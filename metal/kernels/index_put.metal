@@ -16,9 +16,14 @@ struct IndexedAxis {
   long stride;
   bool is_wide;  // whether the indices are long, and not int
 
-  long load(const device void* indices, long first, Elements places, uint i) const {
-    if (is_wide) return places.load(static_cast<const device long*>(indices) + first, i);
-    return places.load(static_cast<const device int*>(indices) + first, i);
+  long index(const device void* indices, long at) const {
+    if (is_wide) return static_cast<const device long*>(indices)[at];
+    return static_cast<const device int*>(indices)[at];
+  }
+
+  long index(const device void* indices, long first, Elements places, uint i) const {
+    return places.has_step(1) ? index(indices, first + i)
+                              : index(indices, first + places.offset(i));
   }
 
   long offset(long index) const { return (index < 0 ? index + extent : index) * stride; }
@@ -44,7 +49,7 @@ kernel void check_indices(
     for (uint row = 0; row < patch.rows; ++row) {
       const long2 at = patch.start + patch.row_step * long(row);
       for (uint i = tid; i < patch.length; i += size) {
-        const long index = axis.load(indices, at.y, patch.of(1), i);
+        const long index = axis.index(indices, at.y, patch.of(1), i);
         least = metal::min(least, index);
         greatest = metal::max(greatest, index);
         if (wanted == Offsets::none) continue;
@@ -80,17 +85,19 @@ kernel void index_put(device T* x [[buffer(0)]], const device void* indices [[bu
     const Patch<long3> patch = patches.at(p, size);
     for (uint row = 0; row < patch.rows; ++row) {
       const long3 at = patch.start + patch.row_step * long(row);
-      if (!accumulate && patch.of(0).has_step(1) && patch.of(1).has_step(0)) {
-        device T* target = x + at.x + axis.offset(axis.load(indices, at.y, Elements{0}, 0));
+      if (!accumulate && patch.of(0).has_step(1) && patch.of(1).has_step(0) &&
+          (patch.of(2).has_step(1) || patch.of(2).has_step(0))) {
+        device T* target = x + at.x + axis.offset(axis.index(indices, at.y));
+        const T first = values[at.z];
         for (uint i = tid; i < patch.length; i += size) {
-          target[i] = patch.of(2).load(values + at.z, i);
+          target[i] = patch.step.z == 0 ? first : T(values[at.z + i]);
         }
         continue;
       }
       for (uint i = tid; i < patch.length; i += size) {
-        const long chosen = axis.offset(axis.load(indices, at.y, patch.of(1), i));
+        const long chosen = axis.offset(axis.index(indices, at.y, patch.of(1), i));
         device T* target = x + (at.x + patch.of(0).offset(i) + chosen);
-        const T value = patch.of(2).load(values + at.z, i);
+        const T value = values[at.z + patch.of(2).offset(i)];
         if (accumulate) {
           anymetal::atomic_add(target, value);
         } else {
@@ -108,20 +115,20 @@ inline T plus(T a, T b) {
   return T(Wrapping(a) + Wrapping(b));
 }
 
-template <bool Accumulate, typename T, typename Index>
-inline void put_run(device T* x, const device Index* indices, const device T* values, long3 step,
-                    long length, IndexedAxis axis) {
-  // The sooner an address is known, the less often a CPU guesses wrongly that it is a new one.
-  const bool is_plain = axis.extent == 0 && axis.stride == 1 && metal::all(step == long3(0, 1, 1));
-  long i = 0;
-  for (; is_plain && i + 4 <= length; i += 4, indices += 4, values += 4) {
-    const Index at[4] = {indices[0], indices[1], indices[2], indices[3]};
-    const T next[4] = {values[0], values[1], values[2], values[3]};
-    for (int k = 0; k < 4; ++k) x[at[k]] = Accumulate ? plus(x[at[k]], next[k]) : next[k];
-  }
-  for (; i < length; ++i, x += step.x, indices += step.y, values += step.z) {
-    device T* target = x + axis.offset(*indices);
-    *target = Accumulate ? plus(*target, *values) : *values;
+// Puts all but the last few of a run. The sooner an address is known, the less often a CPU guesses
+// wrongly that it is a new one.
+template <typename T, typename Index>
+inline void put_by_fours(device T* x, const device Index* indices, const device T* values,
+                         long length, bool is_one_value, bool accumulate) {
+  const T first = values[0];
+#pragma unroll 1
+  for (long i = 0; i + 4 <= length; i += 4) {
+    const Index at[4] = {indices[i], indices[i + 1], indices[i + 2], indices[i + 3]};
+    T next[4] = {first, first, first, first};
+    if (!is_one_value) {
+      for (int k = 0; k < 4; ++k) next[k] = values[i + k];
+    }
+    for (int k = 0; k < 4; ++k) x[at[k]] = accumulate ? plus(x[at[k]], next[k]) : next[k];
   }
 }
 
@@ -134,7 +141,8 @@ kernel void index_put_in_order(device T* x [[buffer(0)]], const device void* ind
                                constant long3* strides [[buffer(4)]],
                                constant uint& rank [[buffer(5)]],
                                constant IndexedAxis& given [[buffer(6)]],
-                               constant bool& accumulate [[buffer(7)]]) {
+                               constant bool& adds [[buffer(7)]]) {
+  const bool accumulate = adds;
   const IndexedAxis axis = given;
   const long length = shape[rank - 1];
   const long3 step = strides[rank - 1];
@@ -142,16 +150,20 @@ kernel void index_put_in_order(device T* x [[buffer(0)]], const device void* ind
   for (uint outer = 0; outer + 1 < rank; ++outer) runs *= ulong(shape[outer]);
   for (ulong run = 0; run < runs; ++run) {
     const long3 at = anymetal::strided_offset(run, shape, strides, rank - 1);
-    const device long* wide = static_cast<const device long*>(indices) + at.y;
-    const device int* narrow = static_cast<const device int*>(indices) + at.y;
-    if (axis.is_wide && accumulate) {
-      put_run<true>(x + at.x, wide, values + at.z, step, length, axis);
-    } else if (axis.is_wide) {
-      put_run<false>(x + at.x, wide, values + at.z, step, length, axis);
-    } else if (accumulate) {
-      put_run<true>(x + at.x, narrow, values + at.z, step, length, axis);
-    } else {
-      put_run<false>(x + at.x, narrow, values + at.z, step, length, axis);
+    const bool is_plain = axis.extent == 0 && axis.stride == 1 && step.x == 0 && step.y == 1 &&
+                          ulong(step.z) <= 1 && length > 0;
+    if (is_plain && axis.is_wide) {
+      put_by_fours(x + at.x, static_cast<const device long*>(indices) + at.y, values + at.z, length,
+                   step.z == 0, accumulate);
+    } else if (is_plain) {
+      put_by_fours(x + at.x, static_cast<const device int*>(indices) + at.y, values + at.z, length,
+                   step.z == 0, accumulate);
+    }
+#pragma unroll 1
+    for (long i = is_plain ? length & ~3 : 0; i < length; ++i) {
+      const long3 own = at + step * i;
+      device T* target = x + own.x + axis.offset(axis.index(indices, own.y));
+      *target = accumulate ? plus(*target, values[own.z]) : values[own.z];
     }
   }
 }
