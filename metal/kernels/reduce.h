@@ -66,9 +66,9 @@ inline void reduce_job(Reducer reducer, const device T* x, Pass pass, long4 at, 
   uint done = 0;
   if (pass.lane_stride == 1 && (across ? width : length) >= 128) {
     const uint step = across ? 1 : 128, gap = across ? 0 : 32;
+    const device T* next = x + at.y + lane;
 #pragma unroll 1
-    for (; done + step <= length; done += step) {
-      const device T* next = x + at.y + done * pass.stride + lane;
+    for (; done + step <= length; done += step, next += step * pass.stride) {
       const T first = next[0], second = next[32], third = next[64], fourth = next[96];
       a = reducer.add(a, first, done);
       b = reducer.add(b, second, done + gap);

@@ -92,7 +92,7 @@ def _launch(name: str, product: View, left: View, right: View) -> None:
     wanted = -(-_ENOUGH_GROUPS // (math.prod(batch) * down * across))
     if name == "dot_products" or (name == "thin_products" and rows <= 2 * _FEW):
         wanted = depth  # these only read their larger factor, and short parts keep to few pages
-    part = max(-(-depth // wanted // SIMD_WIDTH) * SIMD_WIDTH if depth else 0, _LEAST_PARTS[name])
+    part = max(-(-depth // wanted // _FEW) * _FEW if depth else 0, _LEAST_PARTS[name])
     parts = max(-(-depth // part), 1)
     out, part_stride = product, 0
     if parts > 1:
