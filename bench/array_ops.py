@@ -22,6 +22,7 @@ from anymetal import ops
 GOAL = 0.8
 SIDE = 4096
 _F32, _F16, _BF16 = np.float32, np.float16, ml_dtypes.bfloat16
+_LONG = 0.04  # seconds, at which two turns are enough
 _BLAS_SPINS = 0.15  # seconds for which its idle threads hold on to their cores
 
 
@@ -104,6 +105,17 @@ class Cases:
             yield case(name, "float32", x[::8], y[::8])
         for note, other in (("number", 2.0), ("row", y[0]), ("column", y[:, :1])):
             yield case("add", f"float32 and a {note}", x, other)
+        for name, args in (("add", (y,)), ("tanh", ())):
+            own = x.copy()
+            ours, theirs = (
+                functools.partial(getattr(of, name), own, *args, out=own) for of in (ops, np)
+            )
+            yield Case(
+                f"{name}, in place",
+                ours,
+                theirs,
+                _agrees(functools.partial(getattr(np, name), x, *args)),
+            )
         yield case("multiply", "a column by a row", x[:, :1], y[0])
         for width in (3, 8, 16, 100):
             thin = self.array(_F32, -1, width)
@@ -302,7 +314,7 @@ def _best_times(case: Case, rounds: int) -> list[float]:
         if call is case.ours and case.name.startswith("matmul"):
             time.sleep(_BLAS_SPINS)
         turns: list[float] = []
-        while len(turns) < rounds and (len(turns) < 2 or sum(turns) < rounds / 100):
+        while len(turns) < rounds and (len(turns) < 2 or min(turns) < _LONG):
             start = time.perf_counter()
             call()
             turns.append(time.perf_counter() - start)

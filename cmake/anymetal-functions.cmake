@@ -54,12 +54,12 @@ print("old" if sys.version_info < (3, 10) else "ready" if importlib.util.find_sp
 endfunction()
 
 function(anymetal_add_metallib name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LANGUAGE_VERSION"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "FATAL_READS" "LANGUAGE_VERSION"
     "SOURCES;INCLUDE_DIRS;DEFINES;TARGETS;FAST_MATH")
   if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES
       OR "LANGUAGE_VERSION" IN_LIST arg_KEYWORDS_MISSING_VALUES)
     message(FATAL_ERROR "usage: anymetal_add_metallib(<name> SOURCES <file>... [INCLUDE_DIRS <dir>...] "
-      "[DEFINES <name>[=<value>]...] [TARGETS <target>...] [FAST_MATH] "
+      "[DEFINES <name>[=<value>]...] [TARGETS <target>...] [FAST_MATH] [FATAL_READS] "
       "[LANGUAGE_VERSION <version>])")
   endif()
   list(LENGTH arg_FAST_MATH count)
@@ -94,6 +94,9 @@ function(anymetal_add_metallib name)
   endforeach()
   if(arg_FAST_MATH OR "FAST_MATH" IN_LIST arg_KEYWORDS_MISSING_VALUES)
     string(APPEND lines "--fast-math\n")
+  endif()
+  if(arg_FATAL_READS)
+    string(APPEND lines "--fatal-reads\n")
   endif()
   if(DEFINED arg_LANGUAGE_VERSION)
     string(APPEND lines "--language-version=${arg_LANGUAGE_VERSION}\n")

@@ -10,7 +10,7 @@ endif()
 
 set(ANYMETAL_COMPILER_PYTHON "${Python_EXECUTABLE}")
 file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/metal/kernels/*.metal")
-anymetal_add_metallib(builtin SOURCES ${kernels} TARGETS ${targets})
+anymetal_add_metallib(builtin SOURCES ${kernels} TARGETS ${targets} FATAL_READS)
 anymetal_embed_metallib(_core builtin NAMESPACE anymetal::builtin)
 
 # Whoever has an editable install may be working on the compiler, and would wait at every change.

@@ -150,9 +150,30 @@ inline void thin_block(device void* out, const device T* a, const device T* b, P
   }
 }
 
+// One row of 256 columns. It only reads b, and goes faster with more of each of its rows.
+template <typename T>
+inline void long_row(device void* out, const device T* a, const device T* b, Product size, long3 at,
+                     long depth, uint lane) {
+  const long4 places = long4(0, 32, 64, 96);
+  const device T* left = a + at.y;
+  const device T* right = b + at.z + lane;
+  float4 sums = 0.0f, later_sums = 0.0f;
+  for (long k = 0; k < depth; ++k, left += size.column_strides.y, right += size.row_strides.z) {
+    const float4 factor = float(*left);
+    sums = metal::fma(factor, four_of(right, places), sums);
+    later_sums = metal::fma(factor, four_of(right + 128, places), later_sums);
+  }
+#pragma unroll 1
+  for (uint i = lane; i - lane < 256; i += 32) {
+    size.store<T>(out, at.x, size.column_strides.x, i, sums.x);
+    sums = float4(sums.yzw, later_sums.x);
+    later_sums = later_sums.yzww;
+  }
+}
+
 // For results too small or too thin to fill a tile, and any strides. A threadgroup is one SIMD
-// group, which makes 16 rows of 64 columns. The grid's x or its y counts those down, then across,
-// then along the batch.
+// group, which makes 16 rows of 64 columns, or 256 columns of a single row. The grid's x or its y
+// counts those down, then across, then along the batch.
 template <typename T>
 kernel void thin_products(device void* out [[buffer(0)]], const device T* a [[buffer(1)]],
                           const device T* b [[buffer(2)]], constant long* shape [[buffer(3)]],
@@ -161,19 +182,29 @@ kernel void thin_products(device void* out [[buffer(0)]], const device T* a [[bu
                           uint2 group [[threadgroup_position_in_grid]],
                           uint lane [[thread_index_in_simdgroup]]) {
   const Product size = product;
-  const ulong down = ulong(size.rows + 15) / 16, across = ulong(size.columns + 63) / 64;
+  const long span = size.rows == 1 ? 256 : 64;
+  const ulong down = ulong(size.rows + 15) / 16;
+  const ulong across = ulong(size.columns + span - 1) >> (size.rows == 1 ? 8 : 6);
   const ulong strip = anymetal::detail::quotient(group.x + group.y, down);
   const ulong matrix = anymetal::detail::quotient(strip, across);
-  const long top = long(group.x + group.y - strip * down) * 16,
-             column = long(strip - matrix * across) * 64;
+  long row = long(group.x + group.y - strip * down) * 16;
+  long column = long(strip - matrix * across) * span;
+  const long bottom = metal::min(row + 16, size.rows),
+             end = metal::min(column + span, size.columns);
   const long4 start = anymetal::strided_offset(matrix, shape, strides, rank);
-  const uint width = uint(metal::min(size.columns - column, 64l));
+  const long depth = size.depth_from(start.w);
 #pragma unroll 1
-  for (long row = top; row < metal::min(top + 16, size.rows); row += 4) {
+  while (row < bottom && column < end) {
     const long3 at = start.xyz + size.row_strides * long3(row, row, 0) +
                      size.column_strides * long3(column, 0, column);
-    const uint height = uint(metal::min(size.rows - row, 4l));
-    thin_block(out, a, b, size, at, height, width, size.depth_from(start.w), lane);
+    if (end - column == 256 && size.column_strides.z == 1) {
+      long_row(out, a, b, size, at, depth, lane);
+      return;
+    }
+    const uint height = uint(metal::min(bottom - row, 4l));
+    thin_block(out, a, b, size, at, height, uint(metal::min(end - column, 64l)), depth, lane);
+    row += size.rows == 1 ? 0 : 4;
+    column += size.rows == 1 ? 64 : 0;
   }
 }
 

@@ -211,6 +211,8 @@ def test_ops_need_no_compiler_no_cache_and_no_array_library(tmp_path):
         import array, sys
         from anymetal import ops
         assert ops.add(array.array("f", [1, 2]), 1).tolist() == [2, 3]
+        x = array.array("f", [1, 2])
+        assert ops.floor_divide(x, 2, out=x).tolist() == [0, 1]
         assert not {"numpy", "torch"} & set(sys.modules)
     """
     missing = dict.fromkeys(("ANYMETAL_COMPILER", "ANYMETAL_ZIG"), str(tmp_path / "missing"))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # The rows and columns that a threadgroup of each kernel makes.
 _BLOCKS = {"matmul": (32, 64), "thin_products": (16, 64), "dot_products": (1, 1)}
+_LONG_ROW = (1, 256)
 _FEW = 8
 _ENOUGH_GROUPS = 64
 _LEAST_PARTS = {"matmul": 512, "thin_products": 64, "dot_products": 8192}  # of the depth
@@ -86,7 +87,8 @@ def _multiply(product: View, left: View, right: View) -> None:
 def _launch(name: str, product: View, left: View, right: View) -> None:
     batch, (rows, columns), depth = product.shape[:-2], product.shape[-2:], left.shape[-1]
     left, right = (view.broadcast_to(batch + view.shape[-2:]) for view in (left, right))
-    down, across = (-(-n // block) for n, block in zip((rows, columns), _BLOCKS[name], strict=True))
+    height, width = _LONG_ROW if name == "thin_products" and rows == 1 else _BLOCKS[name]
+    down, across = -(-rows // height), -(-columns // width)
 
     # With few results, threadgroups share the depth.
     wanted = -(-_ENOUGH_GROUPS // (math.prod(batch) * down * across))

@@ -40,6 +40,8 @@ class Pass:
         others = sorted([*kept, *later], key=_memory_order)
         across = _axis_for_lanes(axis, others)
         part = _STEPS if across else _STEPS * _STRIP
+        if across and across.extent > _STRIP:  # the next job goes on in the same pages of memory
+            part //= 2
         parts = Axis(-(-axis.extent // part) or 1, axis.stride * part)
         if parts.extent > 1:
             others = sorted([*others, parts], key=_memory_order)

@@ -31,6 +31,7 @@ from .variables import guard_variables, mark_outside
 class Policy(enum.Enum):
     OFF = "off"
     CHECK = "check"  # becomes TRACK for a kernel that could never be rehearsed
+    FATAL = "fatal"  # every stray read is an error, so no value has to be followed
     TRACK = "track"
     REHEARSE = "rehearse"
 
@@ -60,11 +61,12 @@ def check(
         if not is_guarded:
             guard_variables(module, mark_outside(module, {}))
         note_dependences(module, function)
-        hoisted = merge_short_circuits(function)
+        hoisted = set() if policy is Policy.FATAL else merge_short_circuits(function)
         accesses = Accesses(module, group_size, lengths)
         if split_at_edges(function, accesses.in_threadgroup_variables()):
             accesses = Accesses(module, group_size, lengths)
-        _Checker(accesses, hoisted, plan).run(policy)
+        is_fatal = policy is Policy.FATAL
+        _Checker(accesses, hoisted, plan, is_fatal).run(Policy.CHECK if is_fatal else policy)
     cfg.tidy(function)
     edit.remove_dead_code(function)
     plan["lists_arrays"] = entry.ARRAYS in entry.used_slots(function).values()
@@ -73,7 +75,9 @@ def check(
 
 
 class _Checker:
-    def __init__(self, accesses: Accesses, hoisted: set[Instr], plan: BoundsPlan) -> None:
+    def __init__(
+        self, accesses: Accesses, hoisted: set[Instr], plan: BoundsPlan, all_fatal: bool
+    ) -> None:
         self.regions: dict[tuple[Region, Block], int] = {}
         self.accesses, self.function, self.plan = accesses, accesses.function, plan
         self.sites = Sites()
@@ -81,6 +85,7 @@ class _Checker:
         reads = [instr for instr in accesses.doubtful if not writes(instr)]
         self.uses = Uses(accesses, reads)
         fatal = self._fatal([read for read in reads if read not in hoisted])
+        fatal.update(reads if all_fatal else ())
         self.sites_of = {
             instr: {
                 origin: self.sites.add(

@@ -49,6 +49,9 @@ def add_shader_options(parser: argparse.ArgumentParser) -> None:
 def define_compile(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE")
     parser.add_argument(
+        "--fatal-reads", action="store_true", help="make every read out of bounds an error"
+    )
+    parser.add_argument(
         "-o", "--output", metavar="FILE", help="by default the first source's name, with .metallib"
     )
     parser.add_argument(
@@ -123,7 +126,15 @@ def make_job(options: argparse.Namespace, sources: list[str], workers: int | Non
         raise ValueError(f"--jobs is at least 1, got {workers}")
     named = options.language_version
     version = None if named is None else version_number(named, "--language-version")
-    return Job(sources, defines, options.include_dirs, options.fast_math, version, workers)
+    return Job(
+        sources,
+        defines,
+        options.include_dirs,
+        options.fast_math,
+        version,
+        workers,
+        fatal_reads=options.fatal_reads,
+    )
 
 
 def _compile(options: argparse.Namespace) -> None:

@@ -19,6 +19,7 @@ class Job(NamedTuple):
     language_version: int | None  # None leaves it to the compiler
     workers: int
     inliner: str | None = None  # the path of anymetal-inline, if it is not in this package
+    fatal_reads: bool = False  # whether a read out of bounds is an error even if it is dropped
 
     def own_folders(self, source: str) -> list[str]:
         return [os.path.abspath(folder) for folder in (os.path.dirname(source), *self.include_dirs)]

@@ -119,8 +119,12 @@ def _variants(number: int, kernel: Kernel, made: Specialised, targets: list[str]
     return variants
 
 
-def _lower(system: str, variant: _Variant) -> NativeCode:
-    policy = Policy.CHECK if variant.kind == "kernel" else Policy.OFF
+def _policy(job: Job) -> Policy:
+    return Policy.FATAL if job.fatal_reads else Policy.CHECK
+
+
+def _lower(job: Job, system: str, variant: _Variant) -> NativeCode:
+    policy = _policy(job) if variant.kind == "kernel" else Policy.OFF
     return cpu.lower(variant.ir, variant.target, variant.layout, system, policy)
 
 
@@ -156,7 +160,7 @@ def _cpu_families(
         for number, kernel in enumerate(kernels)
         for variant in _variants(number, kernel, made[number], targets)
     ]
-    lowered = run_all("Lowering", functools.partial(_lower, system), variants, job.workers)
+    lowered = run_all("Lowering", functools.partial(_lower, job, system), variants, job.workers)
     code: list[list[container.Record]] = [[] for _ in kernels]
     for variant, native in zip(variants, lowered, strict=True):
         code[variant.kernel].append(
@@ -184,7 +188,7 @@ def _cuda_families(
     from .. import bounds, ptx
 
     def lower(one: Specialised) -> dict[str, dict[int, PtxCode]]:
-        kinds = {"kernel": ptx.precompile(one.ir, bounds.Policy.CHECK)}
+        kinds = {"kernel": ptx.precompile(one.ir, _policy(job))}
         if one.probe:
             kinds["probe"] = ptx.precompile(one.probe, bounds.Policy.OFF)
         return kinds
