@@ -30,7 +30,7 @@ def zig() -> str:
     if named:
         if not os.access(named, os.X_OK):
             raise ToolchainError(f"ANYMETAL_ZIG is {named!r}, which is not an executable file")
-        return named
+        return os.path.abspath(named)
     spec = importlib.machinery.PathFinder.find_spec("ziglang")
     if spec is None or spec.origin is None:
         raise ToolchainError(

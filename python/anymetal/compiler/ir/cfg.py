@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from .values import Block, Function
 
 
@@ -38,9 +40,21 @@ class Graph:
         self._find_loops()
 
     def dominates(self, above: Block, block: Block) -> bool:
-        while self.position[block] > self.position[above]:
-            block = self.dominator[block]
-        return block is above
+        first, size = self._subtrees[above]
+        return 0 <= self._subtrees[block][0] - first < size
+
+    @functools.cached_property
+    def _subtrees(self) -> dict[Block, tuple[int, int]]:
+        """Where each block is in a walk of the dominator tree, and how many it dominates."""
+        sizes = dict.fromkeys(self.order, 1)
+        for block in self.order[:0:-1]:
+            sizes[self.dominator[block]] += sizes[block]
+        found, free = {self.entry: (0, sizes[self.entry])}, {self.entry: 1}
+        for block in self.order[1:]:
+            first = free[self.dominator[block]]
+            free[self.dominator[block]] += sizes[block]
+            found[block], free[block] = (first, sizes[block]), first + 1
+        return found
 
     def blocks_of(self, loop: Loop) -> list[Block]:
         return sorted(loop.blocks, key=self.position.__getitem__)
@@ -51,7 +65,7 @@ class Graph:
         while changed:
             changed = False
             for block in self.order[1:]:
-                common, *others = (p for p in self.predecessors[block] if p in dominator)
+                common, *others = [p for p in self.predecessors[block] if p in dominator]
                 for predecessor in others:
                     other = predecessor
                     while common is not other:

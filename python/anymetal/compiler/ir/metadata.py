@@ -15,6 +15,9 @@ from .values import Location
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _ITEM = re.compile(r'(?:"[^"]*"|[^,"])+')
+_LOCATION = re.compile(
+    r"DILocation\(line: (\d+), column: (\d+), scope: (!\d+)(?:, inlinedAt: (!\d+))?\)"
+)
 _LONGEST_NOTE = 64  # lines. A longer one is only slower to find
 _UNROLL_HINTS = {f"llvm.loop.unroll.{kind}" for kind in ("full", "enable", "count")}
 
@@ -53,6 +56,14 @@ class Metadata:
         if key not in self._fields:
             self._fields[key] = dict(_FIELD.findall(self._body(key)))
         return self._fields[key]
+
+    def location(self, key: str) -> tuple[int, int, str, str]:
+        """A line, a column, the key of a scope, and that of the call if the code was inlined."""
+        if usual := _LOCATION.fullmatch(self._body(key)):  # there are very many, so this is quicker
+            return int(usual[1]), int(usual[2]), usual[3], usual[4] or ""
+        node = self.fields(key)
+        line, column = int(node.get("line", 0)), int(node.get("column", 0))
+        return line, column, node["scope"], node.get("inlinedAt", "")
 
     def string(self, key: str, field: str) -> bytes:
         return unescape(self.fields(key).get(field, '""')[1:-1])
@@ -118,11 +129,11 @@ class Locations:
 
     def of(self, key: str) -> Location | None:
         if key not in self._locations:
-            node = self._metadata.fields(key)
-            file, line = self._file(node["scope"]), int(node.get("line", 0))
-            found: Location | None = (file, line, int(node.get("column", 0)))
+            line, column, scope, caller = self._metadata.location(key)
+            file = self._file(scope)
+            found: Location | None = (file, line, column)
             if not line or file.startswith(self._hidden):
-                found = self.of(node["inlinedAt"]) if "inlinedAt" in node else None
+                found = self.of(caller) if caller else None
             self._locations[key] = found
         return self._locations[key]
 

@@ -48,12 +48,11 @@ class _Verifier:
         self.module = module
         self.function = function
         self.places: dict[Value, tuple[Block, int]] = {}
-        self.spans: dict[Block, range] = {}
         self.sound = outer.union(function.arguments)  # may be used anywhere
 
     def run(self) -> None:
         predecessors = self.check_blocks()
-        self.spans = _dominator_spans(Graph(self.function))
+        self.graph = Graph(self.function)
         for block in self.function.blocks:
             for position, instr in enumerate(block.instrs):
                 if instr.op == "phi":
@@ -116,10 +115,11 @@ class _Verifier:
         if arg.type is VOID:
             raise self.fault("an operand has no value", user)
         home, made = self.places[arg]
-        if block in self.spans and not (
+        reached = self.graph.position
+        if block in reached and not (
             made < position
             if home is block
-            else self.spans[block].start in self.spans.get(home, ())
+            else home in reached and self.graph.dominates(home, block)
         ):
             raise self.fault("an operand's definition does not dominate its use", user)
 
@@ -165,19 +165,6 @@ class _Verifier:
         return not callee or (
             call.type is callee.result and given == [a.type for a in callee.arguments]
         )
-
-
-def _dominator_spans(graph: Graph) -> dict[Block, range]:
-    """Numbers the dominator tree: a block dominates those whose span starts inside its own."""
-    sizes = dict.fromkeys(graph.order, 1)
-    for block in graph.order[:0:-1]:
-        sizes[graph.dominator[block]] += sizes[block]
-    spans, free = {graph.entry: range(len(sizes))}, {graph.entry: 1}
-    for block in graph.order[1:]:
-        start = free[graph.dominator[block]]
-        spans[block] = range(start, start + sizes[block])
-        free[graph.dominator[block]], free[block] = spans[block].stop, start + 1
-    return spans
 
 
 # The rules for types. Each gets the instruction, its type, and the types of its operands.
