@@ -34,7 +34,7 @@ def lower(
 ) -> NativeCode:
     with native_compiler(TARGETS[target], system) as compile_:
         done = _run_passes(ir, TARGETS[target], layout, policy, textures)
-        image = compile_(print_module(done.module, locations=False), done.is_huge())
+        image = compile_(print_module(done.module, locations=False), done.effort())
         return NativeCode(image, done.scratch_bytes, done.waits, done.plan)
 
 

@@ -43,7 +43,7 @@ def constants(type_: Type, numbers: Sequence[int]) -> Value:
 FULL, EMPTY = constant(wide(I1), 1), zero(wide(I1))
 IOTA = constants(I32, range(LANES))
 _UNROLL = 4
-_MANY_ACCESSES = 100
+_MANY_ACCESSES, _VERY_MANY_ACCESSES = 100, 500
 
 
 class Address(NamedTuple):
@@ -84,9 +84,15 @@ class Lanes:
         # Most of a large kernel is code that seldom runs. Keeping it short saves LLVM time.
         accesses = [value for value in varying if isinstance(value, Instr) and value.op in ACCESSES]
         self.is_large = len(accesses) > _MANY_ACCESSES
+        self.is_very_large = len(accesses) > _VERY_MANY_ACCESSES
         self.runs_seldom = False  # of the code that is being written
         self._remembered: dict[Hashable, Any] = {}
         self._buffers: dict[tuple[int, int], Value] = {}
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether the code that is being written had better be short than quick."""
+        return self.is_large and self.runs_seldom
 
     # Values
 
@@ -218,7 +224,7 @@ class Lanes:
     ) -> None:
         """A scalar loop over the active lanes, in order. At least one must be active."""
         builder, loop, after = self.builder, Block(), Block()
-        counted = unroll and mask is FULL and not (self.runs_seldom and self.is_large)
+        counted = unroll and mask is FULL and not self.is_minor
         start = (zero(I64) if counted else self.bits(mask), builder.block)
         builder.jump(loop)
         builder.start(loop)

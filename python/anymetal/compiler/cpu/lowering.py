@@ -27,6 +27,7 @@ from .frame.driver import Driver
 from .frame.inputs import bind_inputs
 from .frame.private import place_private_memory
 from .lanes import Lanes
+from .native import Effort
 from .prepare.inductions import split_inductions
 from .prepare.narrow_floats import widen_narrow_floats
 from .prepare.pairs import split_pairs
@@ -43,6 +44,7 @@ from .vectorise.instructions import InstructionVectoriser
 from .vectorise.linearise import Lineariser
 
 _HUGE = 15_000  # instructions, for which LLVM would take about ten seconds
+_MANY_BLOCKS, _HUGE_IN_BLOCKS = 1500, 10_000  # of vector code
 
 
 class Lowering(State):
@@ -73,11 +75,14 @@ class Lowering(State):
         driver = self.driver.function
         return () if driver.name in self.module.functions else (*driver.arguments, *driver.instrs())
 
-    def is_huge(self) -> bool:
-        """Whether it is so long, with so little in loops, that good code is not worth the wait."""
-        graph = self.graph
+    def effort(self) -> Effort:
+        """Less for code so long, with so little in loops, that the best is not worth the wait."""
+        graph, branches = self.graph, len(self.driver.function.blocks)
         looping = sum(len(b.instrs) for b in graph.order if graph.loop_of[b] is not graph.root)
-        return sum(len(block.instrs) for block in graph.order) > _HUGE + 20 * looping
+        size = sum(len(block.instrs) for block in graph.order)
+        if size > _HUGE + 20 * looping or branches > _HUGE_IN_BLOCKS + 20 * looping:
+            return Effort.HURRY
+        return Effort.NO_HOISTING if branches > _MANY_BLOCKS and not looping else Effort.FULL
 
     def analyse_loops(self) -> None:
         self.graph = normalise_loops(self.kernel)

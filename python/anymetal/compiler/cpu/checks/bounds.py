@@ -188,7 +188,8 @@ class Bounds:
         plan = plan._replace(starts=[builder.gep(start, -offset) for start in plan.starts])
         others = list(checks)
         inside = self._windows_are_inside(group, offset, pattern, plan, mask, others)
-        if group.first.op == "store" and not group.are_fatal:
+        # Where a pattern may fail there is a slow route anyway, which a large kernel uses for both.
+        if (group.first.op == "store" and not group.are_fatal) or (checks and lanes.is_large):
             return Guarded(plan, [*others, inside])
         table, places = _staged_layout(plan, group.size)
         place = 0 if group.are_fatal else self._reserve(group, places[-1])

@@ -22,7 +22,8 @@ from ..targets import Target
 from .neighbours import Neighbours
 from .regions import Region
 
-_TABLE, _CALLER = "anymetal.accesses", "anymetal.call_host"
+CALL_HOST = "anymetal.call_host"
+_TABLE = "anymetal.accesses"
 _CHOSEN_FIELDS = ("pointer", "before", "after", "reported")
 _SPINS_PER_CALL = 256
 _ZERO_BYTES = 16  # at the start of the table
@@ -103,8 +104,13 @@ class Exchange:
         indices: Indices | None,
         active: Value,
         data: Value,
+        callee: str = CALL_HOST,
+        more: Sequence[Value] = (),
     ) -> None:
-        """Copy between each lane's place and `data`. With no indices, `base` has all addresses."""
+        """Copy between each lane's place and `data`. With no indices, `base` has all addresses.
+
+        Another `callee`, which `keeping_registers` has made, gets `more` arguments.
+        """
         action = Action.MOVE_BY_ADDRESS
         if indices:
             action = Action.MOVE_BY_SIGNED if indices.signed else Action.MOVE_BY_UNSIGNED
@@ -112,14 +118,14 @@ class Exchange:
         self._set("indices", indices.vector if indices else base)
         self._set_chosen(region)
         scale = indices.scale if indices else 0
-        self._call(_describe(action, accesses, region, scale=scale), active, data)
+        self._call(_describe(action, accesses, region, scale=scale), active, data, callee, more)
 
     def finish(self) -> dict[str, Global]:
         """What the new code refers to."""
         if len(self._table) == _ZERO_BYTES:
             return {}
         self._driver.publish_group()
-        self._lanes.helpers[_CALLER] = _caller(self._lanes.target)
+        self._lanes.helpers[CALL_HOST] = _caller(self._lanes.target)
         table = Global(_TABLE, types.array(I8, len(self._table)), 0, _ZERO_BYTES)
         table.initialiser, table.constant = 'c"\\' + self._table.hex("\\") + '"', True
         return {_TABLE: table}
@@ -138,10 +144,17 @@ class Exchange:
             offset = abi.EXCHANGE.offset("chosen") + abi.CHOSEN.offset(field)
             self._builder.store(self._builder.gep(self._driver.exchange, offset), value, PTR.size)
 
-    def _call(self, access: bytes, active: Value, data: Value) -> None:
+    def _call(
+        self,
+        access: bytes,
+        active: Value,
+        data: Value,
+        callee: str = CALL_HOST,
+        more: Sequence[Value] = (),
+    ) -> None:
         described = self._builder.gep(Symbol(PTR, _TABLE), self._append(access))
         lanes = self._builder.resize(active, I64)
-        self._builder.call(_CALLER, VOID, self._driver.exchange, described, lanes, data)
+        self._builder.call(callee, VOID, self._driver.exchange, described, lanes, data, *more)
 
 
 def _describe(action: Action, accesses: Neighbours, region: Region, **more: int) -> bytes:
@@ -163,7 +176,8 @@ def _describe(action: Action, accesses: Neighbours, region: Region, **more: int)
     return access + b"".join(scalars)
 
 
-def _caller(target: Target) -> Function:
+def keeping_registers(name: str, target: Target, more: Sequence[Argument] = ()) -> Function:
+    """A function with no body yet, which is called as the host is, and saves what it uses."""
     kept = "captures(none)"
     arguments = [
         Argument(PTR, "exchange", kept),
@@ -172,17 +186,23 @@ def _caller(target: Target) -> Function:
         Argument(I64, "lanes"),
         Argument(PTR, "data", kept),
     ]
-    function = Function(_CALLER, VOID, arguments)
-    function.attributes = f"noinline cold nounwind {target.attributes}"
-    builder = Builder(function)
-    builder.start(Block())
+    function = Function(name, VOID, [*arguments, *more])
+    function.attributes = f"noinline nounwind {target.attributes}"
     if target.architecture == "x86_64":
         # LLVM would clear the vector registers' upper halves after it has restored them.
         function.attributes += ' "no_caller_saved_registers" "target-features"="-vzeroupper"'
-        if target.gathers:
-            builder.call("llvm.x86.avx.vzeroupper", VOID)
     else:
         function.convention = "preserve_allcc"
+    return function
+
+
+def _caller(target: Target) -> Function:
+    function = keeping_registers(CALL_HOST, target)
+    function.attributes += " cold"
+    builder, arguments = Builder(function), function.arguments
+    builder.start(Block())
+    if target.architecture == "x86_64" and target.gathers:
+        builder.call("llvm.x86.avx.vzeroupper", VOID)
     handler = builder.load(PTR, builder.gep(arguments[0], abi.EXCHANGE.offset("handler")), PTR.size)
     exchange, access, lanes, data = arguments
     builder.call("", VOID, exchange, access, builder.resize(lanes, I32), data, handler)

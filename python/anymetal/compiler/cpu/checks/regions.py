@@ -83,7 +83,7 @@ class Regions:
 
     def bytes_left(self, builder: Builder, region: Region, address: Value) -> Value:
         """How many there are from this address on: none if it is outside."""
-        start, length = self._limits(builder, region, 1)
+        start, length = self.limits(builder, region, 1)
         offset = builder.binary("sub", builder.to_bits(address), start)
         return builder.intrinsic("usub.sat", length, offset)
 
@@ -101,7 +101,7 @@ class Regions:
         """
         if step := self._single_step(region, address):
             return self._holds_step(builder, region, step, size, checks or [])
-        start, room = self._limits(builder, region, size)
+        start, room = self.limits(builder, region, size)
         if address.type.kind == "vector":
             start, room = builder.splat(start, LANES), builder.splat(room, LANES)
         return builder.compare("ult", builder.binary("sub", builder.to_bits(address), start), room)
@@ -119,7 +119,7 @@ class Regions:
             if limit:
                 count = once.intrinsic("umin", count, Const(I64, limit))
             return builder.compare("ult", index, count)
-        first, room = once.binary("add", before, offset), self._limits(once, region, size)[1]
+        first, room = once.binary("add", before, offset), self.limits(once, region, size)[1]
         if limit:
             room = once.intrinsic("umin", room, once.binary("add", first, limit * scale))
         place = builder.binary("add", builder.binary("mul", index, scale), first)
@@ -166,14 +166,14 @@ class Regions:
             index = builder.intrinsic("smax", index, Const(I64, lowest))
             return builder.intrinsic("smin", index, Const(I64, lowest + (1 << 32) - 1))
 
-        start, room = self._limits(builder, region, size)
+        start, room = self.limits(builder, region, size)
         offset = builder.binary("sub", start, builder.to_bits(base))
         first = first_index_from(offset)
         end = first_index_from(builder.binary("add", offset, room))
         count = builder.intrinsic("smax", builder.binary("sub", end, first), Const(I64, 0))
         return builder.resize(first, I32), builder.resize(count, I32)
 
-    def _limits(self, builder: Builder, region: Region, size: int) -> tuple[Value, Value]:
+    def limits(self, builder: Builder, region: Region, size: int) -> tuple[Value, Value]:
         """Its start as an integer, and at how many offsets from there `size` bytes fit."""
         if region.chosen:
             start, length = _extent(builder, region, *region.chosen[:3])

@@ -18,6 +18,7 @@ from ..addresses.windows import Windows
 from ..checks.bounds import Bounds, Guarded, Members
 from ..lanes import FULL, Lanes, wide
 from .near_gathers import gather_near
+from .shared_copies import Shape, copy_lanes
 
 Route = Callable[[], list[Value]]
 _Fallback = Callable[[bool], list[Value]]  # its argument says that it hardly ever runs
@@ -111,7 +112,7 @@ class Memory:
             return scattered(False)
         if lanes.is_large and mask is not FULL and len(plan.starts) > _FEW_WINDOWS:
             # Such as the ragged edge of a matrix: much code, for little gain.
-            return scattered(lanes.runs_seldom)
+            return self._scattered(instr, mask, lanes.runs_seldom, is_minor=True)
         guarded = self.bounds.windows([(0, instr)], pattern, plan, pattern.checks, mask)
         loaded = self._through_windows([instr], pattern, guarded, units, mask, scattered)
         whole = len(plan.starts) == 1 and plan.is_in_lane_order and mask is FULL
@@ -158,7 +159,7 @@ class Memory:
         is_sure = all(map(hardly_fails, pattern.checks)) and (
             mask is FULL or (maskable and instr.space not in OWNED)
         )
-        hardly_ever = is_sure or (lanes.is_large and lanes.runs_seldom)
+        hardly_ever = is_sure or lanes.is_minor
 
         def otherwise() -> list[Value]:
             return fallback(hardly_ever)
@@ -189,7 +190,9 @@ class Memory:
             return by_host()
         return self.lanes.either(self.bounds.lanes_are_inside(members, mask), usual, by_host)
 
-    def _scattered(self, instr: Instr, mask: Value, hardly_ever: bool) -> list[Value]:
+    def _scattered(
+        self, instr: Instr, mask: Value, hardly_ever: bool, is_minor: bool = False
+    ) -> list[Value]:
         lanes, builder, members = self.lanes, self.builder, [(0, instr)]
         lanes.kinds.note([instr], AccessKind.SCATTERED)
 
@@ -212,6 +215,11 @@ class Memory:
             offset = index.args[0] if isinstance(index, Instr) and index.op == "zext" else index
             if scale == 1 and self.patterns.texels.get(offset) == I32.size and not hardly_ever:
                 return gather_near(lanes, base, lanes.vector(offset), mask, anywhere)
+        is_gather = instr.op == "load" and lanes.target.gathers and instr.type.size >= I32.size
+        if (is_minor or lanes.is_minor) and instr.check and not hardly_ever and not is_gather:
+            units = [lanes.vector(instr.args[1])] if instr.op == "store" else []
+            shape = Shape(moved_type(instr), 1, is_transposed=False, is_left_to_host=False)
+            return copy_lanes(lanes, self.bounds, members, shape, units, mask)
         return self._checked(members, mask, hardly_ever, anywhere, by_host)
 
     def _scatter(self, instr: Instr, mask: Value) -> list[Value]:
@@ -347,6 +355,9 @@ class Memory:
         """Copy each lane's run between its place and a buffer in which they are packed."""
         lanes, builder = self.lanes, self.builder
         lanes.kinds.note((member for _, member in members), AccessKind.SCATTERED)
+        shape = Shape(plan.unit, plan.run, plan.run > 1 and not plan.verbatim, hardly_ever)
+        if members[0][1].check and (shape.is_transposed if hardly_ever else lanes.is_minor):
+            return copy_lanes(lanes, self.bounds, members, shape, units, mask)
         (buffer,), run = plan.starts, types.vector(plan.unit, plan.run)
         if units:
             windows.store(lanes, plan, units)

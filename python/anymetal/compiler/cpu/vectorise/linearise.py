@@ -139,7 +139,9 @@ class Lineariser:
                 )
 
     def _block(self, loop: Loop, block: Block, mask: Value, flag: Value) -> None:
-        self.lanes.runs_seldom = loop is self.graph.root and bool(self.graph.loops)
+        # Very long code that runs straight through spends its time in fetching instructions.
+        is_outweighed = bool(self.graph.loops) or self.lanes.is_very_large
+        self.lanes.runs_seldom = loop is self.graph.root and is_outweighed
         for instr in block.instrs[:-1]:
             if instr.op not in ("phi", "leave"):
                 self.builder.location = instr.location
