@@ -243,7 +243,7 @@ class Cases:
         for few in (4, 16):
             yield case(f"{few} rows by a matrix", *factors(few, side, side))
             yield case(f"a matrix by {few} columns", *factors(side, side, few))
-        for width in (3, 64):
+        for width in (3, 5, 64):
             yield case(f"N x {width} by a square", *factors(count // 4 // width, width, width))
             tall = self.array(_F32, count // 4 // width, width)
             yield case(f"{width} x N by N x {width}", tall.T, tall + 0)
@@ -309,17 +309,19 @@ FAMILIES = {
 
 
 def _best_times(case: Case, rounds: int) -> list[float]:
-    times = []
-    for call in (case.ours, case.theirs):
-        if call is case.ours and case.name.startswith("matmul"):
-            time.sleep(_BLAS_SPINS)
-        turns: list[float] = []
-        while len(turns) < rounds and (len(turns) < 2 or min(turns) < _LONG):
+    """They take turns, except that BLAS goes last, as its threads spin when they are done."""
+    ours: list[float] = []
+    theirs: list[float] = []
+    turns = [(case.ours, ours), (case.theirs, theirs)] * rounds
+    if case.name.startswith("matmul"):
+        time.sleep(_BLAS_SPINS)
+        turns = turns[::2] + turns[1::2]
+    for call, times in turns:
+        if len(times) < 2 or min(times) < _LONG:
             start = time.perf_counter()
             call()
-            turns.append(time.perf_counter() - start)
-        times.append(min(turns))
-    return times
+            times.append(time.perf_counter() - start)
+    return [min(ours), min(theirs)]
 
 
 def measure(rounds: int, pattern: str = "", side: int = SIDE, check: bool = True) -> list[Target]:

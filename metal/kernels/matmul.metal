@@ -29,13 +29,19 @@ struct Product {
   }
 };
 
-// A threadgroup of 8 SIMD groups makes one tile of the result. Each thread keeps a small block of
-// it in registers, so that a number read from threadgroup memory serves several products.
-constexpr constant uint rows_per_thread = 4;
-constexpr constant uint columns_per_thread = 2;
-constexpr constant uint tile_rows = 8 * rows_per_thread;
-constexpr constant uint tile_columns = 32 * columns_per_thread;
+// A threadgroup of 8 SIMD groups makes one tile of the result. A thread keeps small blocks of it in
+// registers, so that a number read from threadgroup memory serves several products. It has one
+// block in each band of 32 rows, and works on one at a time, which is what a CPU has registers for.
+constexpr constant uint bands = 4;
+constexpr constant uint tile_rows = 32 * bands;
+constexpr constant uint tile_columns = 64;
 constexpr constant uint tile_depth = 32;  // a lane for each
+
+// 4 rows of a thread's two columns, which lie 32 apart.
+struct Block {
+  float4 left;
+  float4 right;
+};
 
 // In threadgroups of 256: the grid's x counts tiles across, its y tiles down, and its z the batch.
 // All rows are contiguous.
@@ -53,53 +59,61 @@ kernel void matmul(device void* out [[buffer(0)]], const device T* a [[buffer(1)
   const long3 row_strides = size.row_strides;
   const long4 start = anymetal::strided_offset(group.z, shape, strides, rank);
   const long depth = size.depth_from(start.w);
-  const uint tile_row = simd * rows_per_thread;
-  const long row = long(group.y) * tile_rows + tile_row;
-  const long column = long(group.x) * tile_columns + lane;
+  const uint own = simd % 8 * 4;
+  const long top = long(group.y) * tile_rows + own, column = long(group.x) * tile_columns;
+  const long last_row = size.rows - 1;
 
-  float sums[rows_per_thread][columns_per_thread] = {};
-  for (long first = 0; first < depth; first += tile_depth) {
-    // Beyond the edges the tiles hold zeros, so the products need no checks.
+  Block blocks[bands] = {};
+  const device T* b_rows = b + start.z + own * row_strides.z + column;
+  for (long first = 0; first < depth; first += tile_depth, b_rows += tile_depth * row_strides.z) {
+    // Beyond the depth the tiles hold zeros, so the products need no checks.
 #pragma unroll
-    for (uint r = 0; r < rows_per_thread; ++r) {
-      const device T* source = a + start.y + (row + r) * row_strides.y + first;
-      const bool inside = row + r < size.rows && first + lane < depth;
-      a_tile[tile_row + r][lane] = inside ? float(source[lane]) : 0.0f;
+    for (uint band = 0; band < tile_rows; band += 32) {
+      if (top + band > last_row) continue;
+#pragma unroll
+      for (uint r = band; r < band + 4; ++r) {
+        const device T* source = a + start.y + metal::min(top + r, last_row) * row_strides.y;
+        a_tile[own + r][lane] = first + lane < depth ? float(source[first + lane]) : 0.0f;
+      }
     }
-    for (uint k = simd; k < tile_depth; k += 8) {
-      const device T* source = b + start.z + (first + k) * row_strides.z;
+#pragma unroll
+    for (uint r = 0; r < 4; ++r) {
+      const uint k = own + r;
+      const device T* source = b_rows + r * row_strides.z;
 #pragma unroll
       for (uint c = 0; c < tile_columns; c += 32) {
-        const bool inside = first + k < depth && column + c < size.columns;
-        b_tile[k][c + lane] = inside ? float(source[column + c]) : 0.0f;
+        const bool inside = first + k < depth && column + c + lane < size.columns;
+        b_tile[k][c + lane] = inside ? float(source[c + lane]) : 0.0f;
       }
     }
     metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
 
-    if (row < size.rows) {
+#pragma unroll
+    for (uint band = 0; band < bands; ++band) {
+      const uint row = 32 * band + own;
+      if (top + 32 * band > last_row) continue;
 #pragma unroll 1
       for (uint k = 0; k < tile_depth; ++k) {
-#pragma unroll
-        for (uint r = 0; r < rows_per_thread; ++r) {
-#pragma unroll
-          for (uint c = 0; c < columns_per_thread; ++c) {
-            sums[r][c] = metal::fma(a_tile[tile_row + r][k], b_tile[k][32 * c + lane], sums[r][c]);
-          }
-        }
+        const float4 factors =
+            float4(a_tile[row][k], a_tile[row + 1][k], a_tile[row + 2][k], a_tile[row + 3][k]);
+        blocks[band].left = metal::fma(factors, float4(b_tile[k][lane]), blocks[band].left);
+        blocks[band].right = metal::fma(factors, float4(b_tile[k][lane + 32]), blocks[band].right);
       }
     }
     metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
   }
 
+#pragma unroll 1
+  for (long row = top; row < top + tile_rows && row <= last_row; row += 32) {
 #pragma unroll
-  for (uint r = 0; r < rows_per_thread; ++r) {
-#pragma unroll
-    for (uint c = 0; c < columns_per_thread; ++c) {
-      if (row + r < size.rows && column + 32 * c < size.columns) {
-        const long at = start.x + (row + r) * row_strides.x + long(group.x) * tile_columns;
-        size.store<T>(out, at, 1, 32 * c + lane, sums[r][c]);
-      }
+    for (uint r = 0; r < 4; ++r) {
+      const long at = start.x + (row + r) * row_strides.x + column;
+      if (row + r > last_row) continue;
+      if (column + lane < size.columns) size.store<T>(out, at, 1, lane, blocks[0].left[r]);
+      if (column + lane + 32 < size.columns)
+        size.store<T>(out, at + 32, 1, lane, blocks[0].right[r]);
     }
+    for (uint band = 1; band < bands; ++band) blocks[band - 1] = blocks[band];
   }
 }
 
@@ -231,6 +245,25 @@ kernel void dot_products(device void* out [[buffer(0)]], const device T* a [[buf
   for (; k + lane < depth; k += 32) sums.x += float(left[k]) * float(right[k]);
   const float sum = metal::simd_sum((sums.x + sums.y) + (sums.z + sums.w));
   if (lane == 0) size.store<T>(out, start.x, 1, 0, sum);
+}
+
+template <int N>
+inline void transform(device float* out, const device float* a, const device float* b, ulong row) {
+  float sums[N] = {};
+  for (int k = 0; k < N; ++k) {
+    for (int c = 0; c < N; ++c) sums[c] = metal::fma(a[N * row + k], b[N * k + c], sums[c]);
+  }
+  for (int c = 0; c < N; ++c) out[N * row + c] = sums[c];
+}
+
+// Points or colours of 2 to 4 numbers times one square matrix, with a thread for each. All three
+// arrays are contiguous.
+kernel void transform_points(device float* out [[buffer(0)]], const device float* a [[buffer(1)]],
+                             const device float* b [[buffer(2)]], constant uint& size [[buffer(3)]],
+                             uint row [[thread_position_in_grid]]) {
+  if (size == 2) transform<2>(out, a, b, row);
+  if (size == 3) transform<3>(out, a, b, row);
+  if (size == 4) transform<4>(out, a, b, row);
 }
 
 ANYMETAL_KERNELS(matmul, ANYMETAL_FLOAT_TYPES)

@@ -167,8 +167,24 @@ def assert_product(got, x, y):
 
 @pytest.mark.parametrize("dtype", FLOATS.values())
 def test_matmul_takes_sizes_on_and_off_the_tiles(ops, dtype):
-    sizes = [(1, 1, 1), (32, 32, 64), (33, 65, 129), (70, 3, 9), (50, 100, 2), (2, 100, 50)]
-    sizes += [(21, 70, 30), (13, 9, 200), (100, 3, 3), (3, 300, 130), (1, 130, 700)]  # thin
+    sizes = [
+        (1, 1, 1),
+        (32, 32, 64),
+        (33, 65, 129),
+        (259, 40, 70),
+        (70, 3, 9),
+        (50, 100, 2),
+        (2, 100, 50),
+    ]
+    sizes += [
+        (21, 70, 30),
+        (13, 9, 200),
+        (100, 3, 3),
+        (99, 2, 2),
+        (300, 4, 4),
+        (3, 300, 130),
+        (1, 130, 700),
+    ]  # thin
     sizes += [(2, 20_000, 3), (40, 1100, 40), (20, 300, 9)]  # threadgroups share the depth
     for rows, depth, columns in (*sizes, (0, 3, 9), (9, 0, 9), (3, 0, 2), (9, 3, 0)):
         x, y = sample(dtype, rows, depth), sample(dtype, depth, columns, seed=1)

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The rows and columns that a threadgroup of each kernel makes.
-_BLOCKS = {"matmul": (32, 64), "thin_products": (16, 64), "dot_products": (1, 1)}
+_BLOCKS = {"matmul": (128, 64), "thin_products": (16, 64), "dot_products": (1, 1)}
 _LONG_ROW = (1, 256)
+_MOST_POINTS = 1 << 31  # numbers, for a grid of one axis
 _FEW = 8
 _ENOUGH_GROUPS = 64
 _LEAST_PARTS = {"matmul": 512, "thin_products": 64, "dot_products": 8192}  # of the depth
@@ -64,8 +65,19 @@ def _with_contiguous_rows(view: View, like: View) -> View:
     return view if _has_contiguous_rows(view) else contiguous_copy(view, like)
 
 
+def _are_points(product: View, left: View, right: View) -> bool:
+    """Whether rows of a few floats all meet one square matrix."""
+    is_square = right.shape in ((2, 2), (3, 3), (4, 4))
+    suits = is_square and product.dtype == "float32" and left.size <= _MOST_POINTS
+    return suits and all(view.is_contiguous_from(0) for view in (product, left, right))
+
+
 def _multiply(product: View, left: View, right: View) -> None:
     (rows, columns), depth = product.shape[-2:], left.shape[-1]
+    if _are_points(product, left, right):
+        arguments = (product.argument, left.argument, right.argument, depth)
+        kernel("transform_points")(*arguments, threads=left.size // depth, group_size=GROUP_SIZE)
+        return
     # A thin product reads its larger factor once, so that one's layout chooses the kernel.
     flipped = _transposed(product), _transposed(right), _transposed(left)
     out, short, long = flipped if rows > columns else (product, left, right)

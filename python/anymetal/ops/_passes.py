@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from ._layout import SIMD_WIDTH, Layout, groups_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Sequence
     from typing import Any
+
+    from .._arrays.frameworks import Shape
 
 _STRIP = 4 * SIMD_WIDTH  # the elements that a SIMD group reads in one step
 # A long chain of float additions loses its small terms, and leaves other cores idle.
@@ -93,9 +96,8 @@ def _axis_for_lanes(reduced: Axis, others: Sequence[Axis]) -> Axis | None:
     return wide[-1] if wide and abs(wide[-1].stride) < abs(reduced.stride) else None
 
 
-def passes(
-    shape: Sequence[int], strides: Sequence[int], out_strides: Sequence[int], numbered: bool
-) -> Iterator[Pass]:
+@functools.lru_cache(maxsize=256)
+def passes(shape: Shape, strides: Shape, out_strides: Shape, numbered: bool) -> Sequence[Pass]:
     """Reduce the axes that follow those of `out_strides`.
 
     If the elements are `numbered`, later axes go first, so that the first of equals can be found.
@@ -119,7 +121,7 @@ def passes(
     elif not numbered:  # the longest goes first, which leaves the least for the others
         later.sort(key=lambda each: each.extent)
 
-    is_first = True
+    planned: list[Pass] = []
     while later:
-        yield Pass(later.pop(), kept, later, outs, is_first)
-        is_first = False
+        planned.append(Pass(later.pop(), kept, later, outs, is_first=not planned))
+    return planned

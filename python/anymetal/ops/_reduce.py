@@ -14,7 +14,7 @@ from ._passes import passes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Sequence
     from typing import Any
 
     from .._arrays.view import View
@@ -55,8 +55,8 @@ class _Reduction:
         return result.view.with_axes(self.kept) if self.keepdims else result.view
 
 
-def _passes(out: View, x: View, numbered: bool = False) -> Iterator[Pass]:
-    return passes(x.shape, x.strides, out.strides, numbered) if out.size else iter(())
+def _passes(out: View, x: View, numbered: bool = False) -> Sequence[Pass]:
+    return passes(x.shape, x.strides, out.strides, numbered) if out.size else ()
 
 
 def total_into(out: View, x: View, multiply: bool = False, divisor: int = 1) -> None:
