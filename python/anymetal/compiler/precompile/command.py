@@ -126,22 +126,15 @@ def make_job(options: argparse.Namespace, sources: list[str], workers: int | Non
         raise ValueError(f"--jobs is at least 1, got {workers}")
     named = options.language_version
     version = None if named is None else version_number(named, "--language-version")
-    return Job(
-        sources,
-        defines,
-        options.include_dirs,
-        options.fast_math,
-        version,
-        workers,
-        fatal_reads=options.fatal_reads,
-    )
+    return Job(sources, defines, options.include_dirs, options.fast_math, version, workers)
 
 
 def _compile(options: argparse.Namespace) -> None:
     from .. import files
     from . import depfile, header, targets
 
-    job = make_job(options, options.sources, options.jobs)._replace(inliner=options.inliner)
+    job = make_job(options, options.sources, options.jobs)
+    job = job._replace(inliner=options.inliner, fatal_reads=options.fatal_reads)
     chosen = targets.choose(options.targets)
     namespace = header.namespace_for(options.header or "", options.namespace)
     output = options.output
