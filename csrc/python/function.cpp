@@ -96,7 +96,7 @@ void destroy(PyObject* self) {
 
 PyObject* callSlot(PyObject* self, PyObject* arguments, PyObject* keywords) {
   return guarded([&] {
-    KernelWarningScope::run(self, [&] { call(functionOf(self), arguments, keywords); });
+    KernelWarningScope::run([&] { call(functionOf(self), arguments, keywords); });
     return py::none();
   });
 }
@@ -128,7 +128,7 @@ PyObject* dispatchMethod(PyObject* self, PyObject* arguments, PyObject* keywords
     parse(arguments, keywords, "|OO$OO:dispatch",
           {"threads", "group_size", "groups", "threadgroup_memory"}, given.threads, given.groupSize,
           given.groups, given.threadgroupMemory);
-    KernelWarningScope::run(self, [&] { dispatch(functionOf(self), given); });
+    KernelWarningScope::run([&] { dispatch(functionOf(self), given); });
     return py::none();
   });
 }
@@ -179,7 +179,7 @@ void defineProperties() {
       "_tells_torch", [](py::handle self) { return functionOf(self).tellsTorch; },
       [](py::handle self, bool tells) { functionOf(self).tellsTorch = tells; });
   addProperty("max_threads_per_threadgroup",
-              [](py::handle self) { return pipelineOf(self).maxThreadsPerGroup(); });
+              [](py::handle self) { return functionOf(self).core->maxThreadsPerGroup(); });
   addProperty("thread_execution_width",
               [](py::handle self) { return pipelineOf(self).executionWidth(); });
   addProperty("static_thread_group_memory_length",
@@ -243,7 +243,7 @@ void defineFunction(py::module_& module) {
   defineMethods();
   module.def("compile_all", &compileAll);
   module.def("enter_block", &core::CommandBlock::enter);
-  module.def("leave_block", [] { KernelWarningScope::run({}, leaveBlock); });
+  module.def("leave_block", [] { KernelWarningScope::run(leaveBlock); });
 }
 
 }  // namespace anymetal::python

@@ -41,7 +41,7 @@ py::tuple fieldsOf(const Warning& warning) {
                         toText(where.sourceLine));
 }
 
-void KernelWarningScope::give(py::handle function, bool workFailed) {
+void KernelWarningScope::give(bool workFailed) {
   std::vector<Warning> taken;
   {
     std::vector<Note>& all = notes();
@@ -59,8 +59,7 @@ void KernelWarningScope::give(py::handle function, bool workFailed) {
   py::list warnings;
   for (const Warning& warning : taken) warnings.append(fieldsOf(warning));
   try {
-    py::module_::import("anymetal._warnings")
-        .attr("give_kernel_warnings")(warnings, function ? function : py::none());
+    py::module_::import("anymetal._warnings").attr("give_kernel_warnings")(warnings);
   } catch (const py::error_already_set& error) {
     if (!workFailed || !error.matches(PyExc_Warning)) throw;
   }

@@ -23,17 +23,16 @@ py::tuple fieldsOf(const Warning& warning);
 class KernelWarningScope {
  public:
   // Calls `work`, then gives its warnings. An exception of `work` outranks one of theirs.
-  // `function` is the MetalShaderFunction that was called, or null.
   template <typename Work>
-  static void run(py::handle function, const Work& work) {
+  static void run(const Work& work) {
     try {
       const KernelWarningScope scope;
       work();
     } catch (const std::exception&) {
-      if (anyNoted.load(std::memory_order_relaxed)) give(function, true);
+      if (anyNoted.load(std::memory_order_relaxed)) give(true);
       throw;
     }
-    if (anyNoted.load(std::memory_order_relaxed)) give(function, false);
+    if (anyNoted.load(std::memory_order_relaxed)) give(false);
   }
 
   KernelWarningScope(const KernelWarningScope&) = delete;
@@ -52,7 +51,7 @@ class KernelWarningScope {
                        std::memory_order_relaxed);
   }
 
-  static void give(py::handle function, bool workFailed);
+  static void give(bool workFailed);
 
   static inline thread_local int openHere = 0;
   static inline std::atomic<int> openAnywhere{0};

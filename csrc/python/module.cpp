@@ -9,6 +9,7 @@
 
 #include "core/compile/cache.h"
 #include "core/compile/compiler_install.h"
+#include "core/compile/coverage.h"
 #include "core/device/profile.h"
 #include "core/library/command_block.h"
 #include "core/library/library.h"
@@ -144,7 +145,7 @@ void defineRuntime(py::module_& module) {
       .def("start", &core::Profile::start, py::call_guard<WithoutGil>())
       .def("stop",
            [](core::Profile& self) {
-             KernelWarningScope::run({}, [&] {
+             KernelWarningScope::run([&] {
                const WithoutGil released;
                self.stop();
              });
@@ -166,7 +167,7 @@ void defineRuntime(py::module_& module) {
   module.def(
       "synchronize",
       [] {
-        KernelWarningScope::run({}, [] {
+        KernelWarningScope::run([] {
           const WithoutGil released;
           synchronize();
         });
@@ -194,6 +195,10 @@ void defineRuntime(py::module_& module) {
   module.def("describe_device", [](const std::string& name) {
     const WithoutGil released;
     return core::deviceNamed(name).describe();
+  });
+  module.def("coverage_summary", [](const std::string& path) {
+    const core::Trace trace = core::readCoverage(path);
+    return py::make_tuple(toText(trace.table()), trace.percentRun());
   });
   module.def("clear_cache", &core::cache::clear);
 }

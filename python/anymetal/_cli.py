@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import CompileError, __version__, _core, devices
+from . import CompileError, __version__, _core, _suppress, devices
 from ._doctor import command as doctor
 from ._inspect import command as inspect
 from ._library import compile_quietly
@@ -76,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     precompile.define_compile(commands.add_parser("compile", help="make a precompiled library"))
     inspect.define(commands.add_parser("inspect", help="show a library's kernels"))
     replay.define(commands.add_parser("replay", help="run a capture's launches again"))
+    _suppress.define(commands.add_parser("suppress", help="accept the sanitizer's findings so far"))
     sdk.define(commands.add_parser("sdk", help="build or run a Mac's program on Linux"))
 
     commands.add_parser("devices", help="list the devices here").set_defaults(run=_devices)

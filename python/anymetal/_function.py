@@ -10,8 +10,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any, TypeVar
 
-    from ._errors import KernelWarning
-
     Result = TypeVar("Result")
 
 
@@ -68,9 +66,6 @@ class MetalShaderFunction(_core.Function):
     """
 
     __module__ = "anymetal"
-
-    # For generated source, whose warnings should name the lines that the user wrote.
-    _relocate_warning: Callable[[KernelWarning], KernelWarning] | None = None
 
     def __init__(self, library: _core.Library, name: str, constants: Mapping[Any, object]) -> None:
         self._recipe = (library, name, dict(constants))

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from . import _core
-    from ._function import MetalShaderFunction
 
 
 def warnings_of(library: _core.Library) -> list[CompileWarning]:
@@ -28,15 +27,10 @@ def warn_caller(warning: Warning) -> None:
     warnings.warn(warning, stacklevel=level)
 
 
-def give_kernel_warnings(
-    noted: list[tuple[Any, ...]], function: MetalShaderFunction | None
-) -> None:
+def give_kernel_warnings(noted: list[tuple[Any, ...]]) -> None:
     """What a call or a wait ends with, if the core has warned. `noted` has each one's fields."""
-    warning = KernelWarning(*noted[0])
-    if relocate := getattr(function, "_relocate_warning", None):
-        warning = relocate(warning)
     try:
-        warn_caller(warning)
+        warn_caller(KernelWarning(*noted[0]))
     finally:  # the core will not give the others again, so they are not dropped if this one raises
         if noted[1:]:
-            give_kernel_warnings(noted[1:], function)
+            give_kernel_warnings(noted[1:])

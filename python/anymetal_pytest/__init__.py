@@ -6,18 +6,17 @@ of anymetal unless an option asks for it.
 
 from __future__ import annotations
 
+from argparse import Namespace
 from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
 
-_SANITIZE = "ANYMETAL_SANITIZE"
+from . import sanitizer
 
 
 def _sanitize(config: pytest.Config) -> None:
-    patch = pytest.MonkeyPatch()
-    patch.setenv(_SANITIZE, "1")
-    config.add_cleanup(patch.undo)
+    sanitizer.set_variable(config, "ANYMETAL_SANITIZE", "1")
 
 
 def _install_mlx(config: pytest.Config) -> None:
@@ -54,24 +53,30 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, option in _OPTIONS.items():
         flag = "--" + name.replace("_", "-")
         parser.getgroup("anymetal").addoption(flag, action="store_true", help=option.help)
+    sanitizer.add_options(parser)
+
+
+def _turn_on(config: pytest.Config, options: Namespace) -> None:
+    sanitizer.turn_on(config, options)
+    for option in _chosen(options):
+        option.turn_on(config)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """A conftest.py may compile shaders, or look for a GPU, as it is imported."""
-    for option in _chosen(early_config.known_args_namespace):
-        option.turn_on(early_config)
+    _turn_on(early_config, early_config.known_args_namespace)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     """For a conftest.py that loads this plugin itself, which is too late for the hook above."""
-    for option in _chosen(config.option):
-        option.turn_on(config)
+    _turn_on(config, config.option)
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
     return [f"anymetal: {option.header}" for option in _chosen(config.option)]
 
 
-def _chosen(arguments: object) -> list[_Option]:
-    return [option for name, option in _OPTIONS.items() if getattr(arguments, name, False)]
+def _chosen(options: Namespace) -> list[_Option]:
+    given = vars(options) | {"metal_sanitize": options.metal_sanitize or options.metal_cov}
+    return [option for name, option in _OPTIONS.items() if given[name]]

@@ -100,6 +100,38 @@ static void hearWarnings(void) {
   anymetal_library_release(library);
 }
 
+static void findARace(void) {
+  anymetal_options* options;
+  anymetal_library* library;
+  anymetal_function* function;
+  anymetal_buffer* out;
+  OK(anymetal_options_create(&options));
+  OK(anymetal_options_set_sanitize(options, 1));
+  OK(anymetal_library_compile(
+      "kernel void k(device int* out, uint i [[thread_position_in_grid]]) {\n*out = i; }", options,
+      &library));
+  OK(anymetal_library_get_function(library, "k", NULL, &function));
+  OK(anymetal_buffer_allocate(4, &out));
+  OK(anymetal_begin_command_block());
+  OK(anymetal_function_set_buffer(function, 0, out, 0));
+  const anymetal_size one = {1, 1, 1};
+  FAILS(anymetal_function_dispatch(function, kFour, &one), ANYMETAL_KERNEL_ERROR, "race: ");
+  OK(anymetal_end_command_block());
+
+  anymetal_finding finding;
+  REQUIRE(anymetal_last_finding(1, &finding) == ANYMETAL_ARGUMENT_ERROR);
+  OK(anymetal_last_finding(anymetal_last_finding_count() - 1, &finding));
+  REQUIRE(!strcmp(finding.kind, "race") && !strcmp(finding.variable, "out"));
+  REQUIRE(finding.access.line == 2 && !strcmp(finding.access.source_line, "*out = i; }"));
+  REQUIRE(finding.has_other && finding.other.thread[0] != finding.access.thread[0]);
+  FAILS(anymetal_options_set_sanitize(NULL, 1), ANYMETAL_ARGUMENT_ERROR, "null");
+  REQUIRE(anymetal_last_finding_count() == 0);
+  anymetal_buffer_release(out);
+  anymetal_function_release(function);
+  anymetal_library_release(library);
+  anymetal_options_release(options);
+}
+
 int main(int argc, char** argv) {
   REQUIRE(argc == 3);
   size_t count;
@@ -125,6 +157,7 @@ int main(int argc, char** argv) {
   useLibrary(library);
   anymetal_options_release(options);
   hearWarnings();
+  findARace();
 
   FAILS(anymetal_library_compile("\nwhat;", NULL, &library), ANYMETAL_COMPILE_ERROR, ":2:1: error");
   REQUIRE(library == NULL);

@@ -113,7 +113,6 @@ class Pipeline final : public core::Pipeline {
 
   const core::Kernel& kernel() const override { return kernel_; }
   const core::Facts& facts() const override { return facts_; }
-  uint32_t maxThreadsPerGroup() const override { return kernel_.maxThreads; }
 
   void prepare() override {
     if (facts_.takesTextures && !supply_->isOnlyPortable()) return;  // the formats decide the code

@@ -23,7 +23,6 @@ class Pipeline final : public core::Pipeline {
 
   const core::Kernel& kernel() const override { return compiled_->kernel; }
   const core::Facts& facts() const override { return compiled_->facts; }
-  uint32_t maxThreadsPerGroup() const override { return kernel().maxThreads; }
 
   uint32_t executionWidth() const override {
     return static_cast<uint32_t>(compiled_->state.threadExecutionWidth);

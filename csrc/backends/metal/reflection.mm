@@ -258,6 +258,7 @@ void readBindings(MTLComputePipelineReflection* reflection, CompiledKernel& comp
   core::Facts& facts = compiled.facts;
   kernel.maxThreads = static_cast<uint32_t>(
       std::min<uint64_t>(compiled.state.maxTotalThreadsPerThreadgroup, core::kMaxThreadsPerGroup));
+  kernel.namesLimit = true;  // Metal's answer needs no pretending
   if ([compiled.state respondsToSelector:@selector(requiredThreadsPerThreadgroup)]) {
     const MTLSize size =
         [(id<AnymetalPipelineOfMacos26>)compiled.state requiredThreadsPerThreadgroup];

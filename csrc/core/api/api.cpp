@@ -131,7 +131,7 @@ std::vector<ParameterInfo> MetalShaderFunction::getParameters() const {
 }
 
 uint64_t MetalShaderFunction::getMaxThreadsPerThreadgroup() const {
-  return function_->pipeline().maxThreadsPerGroup();
+  return function_->maxThreadsPerGroup();
 }
 
 uint64_t MetalShaderFunction::getThreadExecutionWidth() const {

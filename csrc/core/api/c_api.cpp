@@ -50,10 +50,14 @@ using namespace anymetal;
 using core::concat;
 
 thread_local std::string lastError;
+thread_local std::vector<Finding> lastFindings;
 
-anymetal_status fail(anymetal_status status, const char* reason) noexcept {
+anymetal_status fail(anymetal_status status, const char* reason,
+                     const std::vector<Finding>& findings = {}) noexcept {
+  lastFindings.clear();
   try {
     lastError = reason;
+    lastFindings = findings;
   } catch (const std::bad_alloc&) {
     lastError.clear();
   }
@@ -67,6 +71,8 @@ anymetal_status guarded(Body body) noexcept {
     return ANYMETAL_OK;
   } catch (const CompileError& error) {
     return fail(ANYMETAL_COMPILE_ERROR, error.what());
+  } catch (const SanitizerError& error) {
+    return fail(ANYMETAL_KERNEL_ERROR, error.what(), error.findings());
   } catch (const KernelError& error) {
     return fail(ANYMETAL_KERNEL_ERROR, error.what());
   } catch (const ArgumentTypeError& error) {
@@ -117,7 +123,8 @@ CompileOptions compileOptions(const anymetal_options* options) {
 }
 
 LoadOptions loadOptions(const anymetal_options* options) {
-  return {compileOptions(options).device};
+  const CompileOptions all = compileOptions(options);
+  return {all.device, all.boundsCheck, all.sanitize};
 }
 
 template <typename Make>
@@ -192,9 +199,36 @@ StructMember memberOf(const anymetal_struct_member& member) {
   return {member.offset, member.buffer ? member.buffer->buffer : Buffer()};
 }
 
+anymetal_access accessOf(const Access& access) {
+  return {access.operation.c_str(),
+          access.file.c_str(),
+          access.line,
+          access.column,
+          access.sourceLine.c_str(),
+          {access.thread[0], access.thread[1], access.thread[2]},
+          {access.threadgroup[0], access.threadgroup[1], access.threadgroup[2]}};
+}
+
 }  // namespace
 
 const char* anymetal_last_error() { return lastError.c_str(); }
+
+size_t anymetal_last_finding_count() { return lastFindings.size(); }
+
+anymetal_status anymetal_last_finding(size_t position, anymetal_finding* finding) {
+  if (!finding || position >= lastFindings.size()) return ANYMETAL_ARGUMENT_ERROR;
+  const Finding& from = lastFindings[position];
+  *finding = {from.kind.c_str(),
+              accessOf(from),
+              from.other.has_value(),
+              from.other ? accessOf(*from.other) : anymetal_access{},
+              from.variable.c_str(),
+              from.offset,
+              from.count,
+              from.message.c_str(),
+              from.advice.c_str()};
+  return ANYMETAL_OK;
+}
 
 anymetal_status anymetal_set_warning_handler(anymetal_warning_handler handler, void* context) {
   static_assert(static_cast<int>(Warning::Kind::kCompile) == ANYMETAL_COMPILE_WARNING &&
@@ -238,6 +272,10 @@ anymetal_status anymetal_options_add_include_dir(anymetal_options* options, cons
 
 anymetal_status anymetal_options_set_fast_math(anymetal_options* options, int on) {
   return guarded([&] { edit(options).fastMath = on != 0; });
+}
+
+anymetal_status anymetal_options_set_sanitize(anymetal_options* options, int on) {
+  return guarded([&] { edit(options).sanitize = on != 0; });
 }
 
 anymetal_status anymetal_options_set_language_version(anymetal_options* options, unsigned version) {

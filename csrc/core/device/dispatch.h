@@ -151,7 +151,6 @@ class Pipeline {
 
   virtual const Kernel& kernel() const = 0;
   virtual const Facts& facts() const = 0;
-  virtual uint32_t maxThreadsPerGroup() const = 0;
   virtual uint32_t executionWidth() const { return kSimdWidth; }
 
   // Does now the compiling that the first dispatch would do.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/support/system.h"
 #include "core/support/text.h"
 
 namespace anymetal::core {
@@ -27,9 +28,18 @@ uint64_t volume(const Sizes& sizes) {
   return saturatedProduct(saturatedProduct(sizes[0], sizes[1]), sizes[2]);
 }
 
+uint32_t claimedThreadLimit(const Kernel& kernel) {
+  const std::optional<uint64_t> claimed = environmentNumber("ANYMETAL_MAX_THREADS", kSimdWidth);
+  if (!claimed || kernel.namesLimit || *claimed >= kernel.maxThreads) return kernel.maxThreads;
+  return static_cast<uint32_t>(*claimed) / kSimdWidth * kSimdWidth;
+}
+
 }  // namespace
 
-Sizer::Sizer(const Kernel& kernel) : kernel_(kernel) {
+Sizer::Sizer(const Kernel& kernel)
+    : kernel_(kernel),
+      maxThreads_(claimedThreadLimit(kernel)),
+      isPretending_(maxThreads_ < kernel.maxThreads) {
   for (const Parameter& parameter : kernel.parameters) {
     const std::string& role = parameter.role;
     const bool position =
@@ -45,7 +55,12 @@ Sizer::Sizer(const Kernel& kernel) : kernel_(kernel) {
   }
 }
 
-WideExtent Sizer::groupSizeOf(const GridRequest& request, uint32_t maxThreads, bool empty) const {
+void Sizer::nameLimit(uint64_t threads) {
+  maxThreads_ = static_cast<uint32_t>(std::min<uint64_t>(kernel_.maxThreads, threads));
+  isPretending_ = false;
+}
+
+WideExtent Sizer::groupSizeOf(const GridRequest& request, bool empty) const {
   std::optional<WideExtent> size = request.groupSize;
   if (const std::optional<Extent>& only = kernel_.requiredGroupSize) {
     const WideExtent required = {(*only)[0], (*only)[1], (*only)[2]};
@@ -59,12 +74,14 @@ WideExtent Sizer::groupSizeOf(const GridRequest& request, uint32_t maxThreads, b
     if (request.countsGroups) {
       throw ArgumentError(concat(kernel_.name, "(): a count of threadgroups needs a group size"));
     }
-    return {std::min<uint64_t>(request.size[0], maxThreads), 1, 1};
+    return {std::min<uint64_t>(request.size[0], maxThreads_), 1, 1};
   }
   const uint64_t threads = volume(*size);
-  if (threads > maxThreads || (threads == 0 && !empty)) {
-    throw ArgumentError(concat(kernel_.name, "(): a threadgroup holds 1 to ", maxThreads,
-                               " threads, got a group size of ", show(*size)));
+  if (threads > maxThreads_ || (threads == 0 && !empty)) {
+    throw ArgumentError(
+        concat(kernel_.name, "(): a threadgroup holds 1 to ", maxThreads_,
+               " threads, got a group size of ", show(*size),
+               isPretending_ ? "; ANYMETAL_MAX_THREADS has lowered that limit, as a Mac may" : ""));
   }
   return *size;
 }
@@ -82,9 +99,9 @@ void Sizer::checkNarrowInputs(const Grid& grid) const {
   }
 }
 
-std::optional<Grid> Sizer::resolve(const GridRequest& request, uint32_t maxThreadsPerGroup) const {
+std::optional<Grid> Sizer::resolve(const GridRequest& request) const {
   const bool empty = volume(request.size) == 0;
-  const WideExtent groupSize = groupSizeOf(request, maxThreadsPerGroup, empty);
+  const WideExtent groupSize = groupSizeOf(request, empty);
   if (empty) return std::nullopt;
 
   Grid grid{};

@@ -25,8 +25,12 @@ class ANYMETAL_EXPORT Sizer {
  public:
   explicit Sizer(const Kernel& kernel);
 
+  // On a Mac it depends on the kernel's registers, and ANYMETAL_MAX_THREADS pretends so here.
+  uint32_t maxThreads() const { return maxThreads_; }
+  void nameLimit(uint64_t threads);  // as a program may, in place of the kernel
+
   // Nothing for a grid of no threads. Throws ArgumentError.
-  std::optional<Grid> resolve(const GridRequest& request, uint32_t maxThreadsPerGroup) const;
+  std::optional<Grid> resolve(const GridRequest& request) const;
 
  private:
   // A built-in input whose type bounds the grid more tightly than 32 bits do.
@@ -36,10 +40,12 @@ class ANYMETAL_EXPORT Sizer {
     uint64_t limit;
   };
 
-  WideExtent groupSizeOf(const GridRequest& request, uint32_t maxThreads, bool empty) const;
+  WideExtent groupSizeOf(const GridRequest& request, bool empty) const;
   void checkNarrowInputs(const Grid& grid) const;
 
   const Kernel& kernel_;
+  uint32_t maxThreads_;
+  bool isPretending_;
   std::vector<NarrowInput> narrowInputs_;
 };
 

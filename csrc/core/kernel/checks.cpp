@@ -21,6 +21,7 @@ Checks withEnvironment(Checks checks) {
   } else if (!word.empty() && word != "0" && word != "false" && word != "off" && word != "no") {
     throw ArgumentError(concat("ANYMETAL_SANITIZE is 1 or 0, got '", given, "'"));
   }
+  checks.sanitize = checks.sanitize || !environmentVariable("ANYMETAL_COVERAGE").empty();
   return checks;
 }
 

@@ -11,7 +11,7 @@ struct Checks {
   bool sanitize = false;  // run on the CPU, and throw SanitizerError
 };
 
-// With `sanitize` set if ANYMETAL_SANITIZE asks for it.
+// With `sanitize` set if ANYMETAL_SANITIZE or ANYMETAL_COVERAGE asks for it.
 ANYMETAL_EXPORT Checks withEnvironment(Checks checks);
 
 }  // namespace anymetal::core

@@ -188,6 +188,7 @@ Reflection readReflection(const wire::Value& record) {
     kernel.name = entry["name"].text();
     kernel.maxThreads = static_cast<uint32_t>(
         std::clamp<uint64_t>(readSize(entry["max_threads"]), 1, kMaxThreadsPerGroup));
+    kernel.namesLimit = kernel.maxThreads < kMaxThreadsPerGroup || entry.find("names_limit");
     if (const wire::Value* size = entry.find("required_group_size")) {
       kernel.requiredGroupSize = readGroupSize(*size);
     }

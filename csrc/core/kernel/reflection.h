@@ -120,6 +120,7 @@ struct Kernel {
   std::string name;
   std::vector<Parameter> parameters;
   uint32_t maxThreads = kMaxThreadsPerGroup;
+  bool namesLimit = false;  // by an attribute, so that every Mac allows `maxThreads`
   std::optional<std::array<uint32_t, 3>> requiredGroupSize;  // [[required_threads_per_threadgroup]]
 };
 

@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/compile/coverage.h"
 #include "core/library/kernel_source.h"
 
 namespace anymetal::core {
@@ -12,6 +13,7 @@ class CompiledSource final : public KernelSource {
   CompiledSource(Source source, Device* device, Checks checks)
       : KernelSource(device, checks), program_(std::move(source)) {
     for (const Kernel& kernel : program_.reflection().kernels) byName_[kernel.name] = &kernel;
+    if (const std::string path = coveragePath(); !path.empty()) declareCoverage(program_, path);
   }
 
   std::vector<std::string> kernelNames() const override {

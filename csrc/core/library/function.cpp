@@ -108,7 +108,7 @@ Function::Checked Function::check(const Bindings& bindings, const GridRequest& r
                                ", got an array on ", home->name()));
   }
   Pipeline& target = pipeline(&device);
-  const std::optional<Grid> grid = sizer_.resolve(request, target.maxThreadsPerGroup());
+  const std::optional<Grid> grid = sizer_.resolve(request);
   checkBindings(kernel_, target.facts(), bindings, checksArguments_);
   return {device, target, grid};
 }

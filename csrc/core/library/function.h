@@ -27,6 +27,7 @@ class ANYMETAL_EXPORT Function {
   const Kernel& kernel() const { return kernel_; }
   const KernelSource& source() const { return source_; }
   const ConstantValues& constants() const { return constants_; }
+  uint32_t maxThreadsPerGroup() const { return sizer_.maxThreads(); }
   bool checksArguments() const { return checksArguments_; }
 
   // Whether parameterAt() has to compile, the first time.

@@ -153,8 +153,37 @@ typedef struct anymetal_warning {
 
 typedef void (*anymetal_warning_handler)(const anymetal_warning* warning, void* context);
 
+// What one thread did, and where in the source.
+typedef struct anymetal_access {
+  const char* operation;  // such as "read", "write" or "atomic update"
+  const char* file;
+  unsigned line;  // from 1; 0 if the library has no source
+  unsigned column;
+  const char* source_line;
+  uint32_t thread[3];  // its position in the grid
+  uint32_t threadgroup[3];
+} anymetal_access;
+
+// One bug that the sanitizer found, as Finding in <anymetal/sanitizer.h>.
+typedef struct anymetal_finding {
+  const char* kind;
+  anymetal_access access;
+  int has_other;
+  anymetal_access other;
+  const char* variable;  // empty if it has no name
+  int64_t offset;
+  uint64_t count;
+  const char* message;
+  const char* advice;
+} anymetal_finding;
+
 // Why this thread's last failed call failed. The text lasts until its next failure.
 ANYMETAL_EXPORT const char* anymetal_last_error(void);
+
+// The sanitizer's findings, if they made that call fail with ANYMETAL_KERNEL_ERROR. Their texts
+// last as long. Past the last one it returns ANYMETAL_ARGUMENT_ERROR, which replaces neither.
+ANYMETAL_EXPORT size_t anymetal_last_finding_count(void);
+ANYMETAL_EXPORT anymetal_status anymetal_last_finding(size_t position, anymetal_finding* finding);
 
 // Sets the handler for the whole process. It runs on the thread whose call gave the warning. Null
 // stands for the default, which writes each warning to standard error once.
@@ -168,7 +197,8 @@ ANYMETAL_EXPORT anymetal_status anymetal_device_name(size_t position, const char
 // Waits for every command block that has ended, and reports a kernel that failed.
 ANYMETAL_EXPORT anymetal_status anymetal_synchronize(void);
 
-// Options. Null stands for the defaults. Of a precompiled library, only the device counts.
+// Options. Null stands for the defaults. Of a precompiled library, only the device and the
+// sanitizer count.
 ANYMETAL_EXPORT anymetal_status anymetal_options_create(anymetal_options** options);
 ANYMETAL_EXPORT anymetal_status anymetal_options_set_device(anymetal_options* options,
                                                             const char* device);
@@ -178,6 +208,8 @@ ANYMETAL_EXPORT anymetal_status anymetal_options_define(anymetal_options* option
 ANYMETAL_EXPORT anymetal_status anymetal_options_add_include_dir(anymetal_options* options,
                                                                  const char* path);
 ANYMETAL_EXPORT anymetal_status anymetal_options_set_fast_math(anymetal_options* options, int on);
+// Runs the library's kernels on the CPU, and checks them for races and other silent bugs.
+ANYMETAL_EXPORT anymetal_status anymetal_options_set_sanitize(anymetal_options* options, int on);
 // 320 is Metal 3.2, the default, and 410 is Metal 4.1. One that Metal lacks is an argument error.
 ANYMETAL_EXPORT anymetal_status anymetal_options_set_language_version(anymetal_options* options,
                                                                       unsigned version);

@@ -87,7 +87,8 @@ _GENERAL = {
 
 def _on_device(check: str, device: str) -> str:
     os.environ["ANYMETAL_DEVICE"] = device
-    os.environ.pop("ANYMETAL_SANITIZE", None)  # which would move every kernel to the CPU
+    for name in ("ANYMETAL_SANITIZE", "ANYMETAL_COVERAGE"):  # which move every kernel to the CPU
+        os.environ.pop(name, None)
     description = dict(_core.describe_device(device))
     if check == "description":
         return "\n".join(f"{label}: {text}" for label, text in description.items())

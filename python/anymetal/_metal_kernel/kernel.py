@@ -86,9 +86,9 @@ class Kernel:
         )
         if verbose:  # before compiling, which may fail
             print(Source(definition, signature).text, flush=True)
-        sanitize = os.environ.get("ANYMETAL_SANITIZE")
-        outputs_are_new = start is None and sanitize not in (None, "", "0")
-        program = program_for(definition, signature, outputs_are_new, (self._device, sanitize))
+        checks = tuple(map(os.environ.get, ("ANYMETAL_SANITIZE", "ANYMETAL_COVERAGE")))
+        outputs_are_new = start is None and bool({*checks} - {None, "", "0"})
+        program = program_for(definition, signature, outputs_are_new, (self._device, checks))
         for warning in program.warnings:
             if (place := (warning.filename, warning.lineno)) not in self._warned_lines:
                 warn_caller(warning)

@@ -8,14 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from .._errors import (
-    CompileError,
-    CompileWarning,
-    KernelError,
-    KernelWarning,
-    SanitizerError,
-    ShaderWarning,
-)
+from .._errors import CompileError, CompileWarning, ShaderWarning
 from .._library import MetalShaderLibrary, compile_quietly
 from .._options import make_source
 from .._warnings import warnings_of
@@ -23,9 +16,7 @@ from ..compiler.records import NEW_OUTPUTS
 from .definition import Definition
 from .source import Signature, Source
 
-# What the compiler calls source that has no file.
-_UNNAMED = "<source>"
-_LOCATION = re.compile(rf"{_UNNAMED}:(\d+)(?::(\d+))?")
+_LOCATION = re.compile(r"(<\w* (?:source|header|generated)>):(\d+)(?::(\d+))?")
 
 
 class Program:
@@ -42,11 +33,10 @@ class Program:
             self._function = MetalShaderLibrary(library).get_kernel_function(source.function_name)
         except CompileError as error:
             raise self._relocated(error) from None
-        self._function._relocate_warning = self._relocated_warning
         # MLX's headers use C++17 at every version of Metal, and are not the user's to change.
         of_mlx = tuple(os.path.join(folder, "") for folder in folders)
         self.warnings = [
-            CompileWarning(self._reworded(str(warning)), *self._place_of(warning))
+            CompileWarning(str(warning), *self._place_of(warning))
             for warning in warnings_of(library)
             if not (warning.filename or "").startswith(of_mlx)
         ]
@@ -56,39 +46,18 @@ class Program:
             self._function(*arguments, threads=grid, group_size=group)
         except CompileError as error:  # a kernel is lowered when it first runs
             raise self._relocated(error) from None
-        except KernelError as error:
-            error.args = (self._reworded(str(error)),)
-            for finding in error.findings if isinstance(error, SanitizerError) else ():
-                for access in (finding, finding.other):
-                    if access and access.file == _UNNAMED and access.line:
-                        access.file, access.line = self.source.place_of(access.line)
-            raise
-
-    def _reworded(self, message: str) -> str:
-        def locate(match: re.Match[str]) -> str:
-            file, line = self.source.place_of(int(match[1]))
-            return f"{file}:{line}" + (f":{match[2]}" if match[2] else "")
-
-        return _LOCATION.sub(locate, message)
 
     def _relocated(self, error: CompileError) -> CompileError:
-        return CompileError(self._reworded(str(error)), self._place_of(error))
-
-    def _relocated_warning(self, warning: KernelWarning) -> KernelWarning:
-        return KernelWarning(self._reworded(str(warning)), *self._place_of(warning))
+        return CompileError(str(error), self._place_of(error))
 
     def _place_of(
         self, message: CompileError | ShaderWarning
     ) -> tuple[str | None, int | None, int | None, str | None]:
         in_utilities = os.path.basename(os.path.dirname(message.filename or "")) == "mlx_utilities"
-        if message.filename == _UNNAMED and message.lineno:
-            line, column = message.lineno, message.offset
-        elif in_utilities and (use := _LOCATION.search(str(message))):
-            line, column = int(use[1]), int(use[2] or 1)  # the call that led there is at fault
-        else:
+        if not in_utilities or not (use := _LOCATION.search(str(message))):
             return message.filename, message.lineno, message.offset, message.text
-        text = "".join(self.source.text.split("\n")[line - 1 : line])
-        return (*self.source.place_of(line), column, text)
+        place = use[1], int(use[2])  # the call that led there is at fault
+        return (*place, int(use[3] or 1), self.source.lines.get(place))
 
 
 # Shared by all kernels, since code written for MLX often makes its kernel anew for each call.

@@ -1,4 +1,4 @@
-"""Writes the shader around a kernel's body, and finds the user's lines in it again."""
+"""Writes the shader around a kernel's body."""
 
 from __future__ import annotations
 
@@ -48,11 +48,6 @@ class Signature(NamedTuple):
     template: tuple[tuple[str, str, str], ...]  # the kind, name and value of each parameter
 
 
-class Place(NamedTuple):
-    file: str
-    line: int
-
-
 def declaration_for(dimensions: int, elements: int) -> str:
     return SCALAR if dimensions == 0 else SMALL if elements < _LEAST_LARGE else LARGE
 
@@ -70,27 +65,25 @@ class Source:
             else []
             for name, (_, declaration) in zip(definition.inputs, signature.inputs, strict=True)
         ]
-        self._name = definition.name
-        self._parts = [
+        parts = [
             ("generated", f"#include {_MLX_UTILITIES if self.includes_mlx else _OUR_UTILITIES}"),
             ("header", definition.header),
             ("generated", self._head(definition, signature)),
             ("source", definition.body),
             ("generated", "}\n" + self._instantiation(signature)),
         ]
-        self.text = "\n".join(text for _, text in self._parts)
-
-    def place_of(self, line: int) -> Place:
-        """Where a line of `text` came from. Lines that we wrote keep their number."""
-        rest = line
-        for part, text in self._parts:
-            count = text.count("\n") + 1
-            if rest <= count and part != "generated":
-                return Place(f"<{self._name} {part}>", rest)
-            if rest <= count:
-                break
-            rest -= count
-        return Place(f"<{self._name} generated>", line)
+        # The user's lines count from the start of their own text, and ours from that of the whole.
+        self.lines: dict[tuple[str, int], str] = {}
+        whole: list[str] = []
+        for part, text in parts:
+            file, first = (
+                f"<{definition.name} {part}>",
+                len(whole) + 2 if part == "generated" else 1,
+            )
+            lines = re.split(r"\r\n|\r|\n", text)
+            self.lines |= {(file, number): line for number, line in enumerate(lines, first)}
+            whole += [f'#line {first} "{file}"', *lines, *[""] * text.rstrip(" \t").endswith("\\")]
+        self.text = "\n".join(whole)
 
     def _head(self, definition: Definition, signature: Signature) -> str:
         buffers = []

@@ -92,6 +92,7 @@ class _EveryKernel(TypedDict):
 
 
 class Kernel(_EveryKernel, total=False):
+    names_limit: bool  # either attribute is there
     required_group_size: list[int]  # [[required_threads_per_threadgroup]], along x, y and z
     coherence: Coherence  # only if its source may have a fence
 

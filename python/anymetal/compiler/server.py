@@ -59,22 +59,26 @@ class _Stages:
 
         return translate(request["bitcode"], request["kernel"], request["file"])._asdict()
 
-    def specialise(self, request: Record) -> Record:
+    def _library_of(self, request: Record) -> tuple[str, Reflection]:
         if "library" in request:
             self._library = request["library"]["ir"], wire.decode(request["library"]["reflection"])
         assert self._library is not None
-        if request["family"] == "sanitizer":
+        return self._library
+
+    def survey(self, request: Record) -> Record:
+        from .sanitizer.coverage import survey
+
+        return survey(*self._library_of(request), request["source"], request["name"])
+
+    def specialise(self, request: Record) -> Record:
+        kernel = (*self._library_of(request), request["kernel"], request["constants"])
+        if request["family"] in ("sanitizer", "coverage"):
             from .sanitizer import instrument
 
-            return instrument(*self._library, request["kernel"], request["constants"])._asdict()
+            return instrument(*kernel, with_coverage=request["family"] == "coverage")._asdict()
         from .specialise import specialise
 
-        return specialise(
-            *self._library,
-            request["kernel"],
-            request["constants"],
-            request["family"],
-        )._asdict()
+        return specialise(*kernel, request["family"])._asdict()
 
     def cpu(self, request: Record) -> Record:
         from .bounds import Policy

@@ -63,8 +63,8 @@ def test_the_device_claims_what_runs(program, device):
 
 
 def test_it_can_claim_to_be_another(program):
-    settings = {"NAME": "Apple M3", "FAMILIES": "Apple9, metal3", "MAX_THREADS": 384}
-    settings = {f"ANYMETAL_SDK_{name}": value for name, value in settings.items()}
+    settings = {"SDK_NAME": "Apple M3", "SDK_FAMILIES": "Apple9, metal3", "MAX_THREADS": 384}
+    settings = {f"ANYMETAL_{name}": value for name, value in settings.items()}
     lines = program("describeTheDevice", **settings).stdout.splitlines()
     assert lines[:2] == ["Apple M3", "applegpu_g15g"]
     assert [*map(int, lines[2].split())] == [*range(1001, 1010), 5001]

@@ -15,8 +15,11 @@
 #include "backends/cpu/image.h"
 #include "backends/cpu/launch.h"
 #include "backends/cpu/sanitizer/device_copies.h"
+#include "backends/cpu/sanitizer/reached.h"
 #include "backends/cpu/sanitizer/report.h"
+#include "backends/cpu/sanitizer/triage.h"
 #include "backends/cpu/sanitizer/worker.h"
+#include "core/compile/coverage.h"
 #include "core/device/profile.h"
 #include "core/support/fork.h"
 #include "core/support/system.h"
@@ -37,12 +40,14 @@ struct Code {
         scratchBytes(static_cast<uint64_t>(record["scratch_bytes"].number())),
         schedule(record["waits"].number() != 0 ? cpu::Job::Schedule::kSideBySide
                                                : cpu::Job::Schedule::kBeginAlone),
-        tables(record) {}
+        tables(record),
+        reached(record) {}
 
   cpu::Image image;
   uint64_t scratchBytes;
   cpu::Job::Schedule schedule;
   Tables tables;
+  Reached reached;
 };
 
 // For each size of threadgroup that a grid has. All have the same tables.
@@ -93,6 +98,8 @@ class Session {
     hasEnded_ = true;
     return timing.elapsed;
   }
+
+  const Reached& reached() const { return codes_[0]->reached; }
 
   std::vector<Finding> findings(const core::Source& source) const {
     Incidents all(stamps_);
@@ -155,6 +162,7 @@ class Session {
       void* block = self.beginGroup(worker, scratch, row * dispatch->groups[0] + one.first[0],
                                     one.size[0] * one.size[1] * one.size[2], entry);
       entry(dispatch, &one, block, scratch, exchange);
+      self.reached().collect(block);
     }
   }
 
@@ -197,7 +205,12 @@ class Pipeline final : public core::Pipeline {
  public:
   Pipeline(const core::Program& program, const core::Kernel& kernel,
            const core::ConstantValues& constants)
-      : program_(program), specialised_(program.specialise(kernel, constants, kStage)) {}
+      : program_(program),
+        coverage_(core::coveragePath()),
+        specialised_(
+            program.specialise(kernel, constants, coverage_.empty() ? kStage : "coverage")) {
+    triage(kernel.name, {});
+  }
 
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
@@ -207,7 +220,6 @@ class Pipeline final : public core::Pipeline {
 
   const core::Kernel& kernel() const override { return *specialised_.kernel; }
   const core::Facts& facts() const override { return specialised_.facts; }
-  uint32_t maxThreadsPerGroup() const override { return kernel().maxThreads; }
 
   void prepare() override { code(kLanes); }
 
@@ -233,12 +245,12 @@ class Pipeline final : public core::Pipeline {
       const cpu::Seconds elapsed = session.run();
       if (dispatch.isTimed) core::recordDispatch({kernel().name, "cpu", grid, elapsed.count()});
     } catch (const KernelError& error) {
-      throwFindings(session, core::concat("\n\nThen: ", error.what()));
+      report(session, core::concat("\n\nThen: ", error.what()));
       throw;
     }
     copies.copyBack();
     if (dispatch.footprint) *dispatch.footprint = session.footprint(program_.source(), copies);
-    throwFindings(session, "");
+    report(session, "");
     for (const Warning& warning : session.warnings(kernel().name)) {
       if (isFirstOfItsLine(warning)) core::warn(warning);
     }
@@ -249,8 +261,11 @@ class Pipeline final : public core::Pipeline {
     return warned_.emplace(warning.location.file, warning.location.line).second;
   }
 
-  void throwFindings(const Session& session, const std::string& ending) const {
+  // Throws if there are findings that are not suppressed.
+  void report(const Session& session, const std::string& ending) const {
+    session.reached().save(program_, coverage_);
     std::vector<Finding> findings = session.findings(program_.source());
+    if (!findings.empty()) findings = triage(kernel().name, std::move(findings));
     if (findings.empty()) return;
     const std::string report = reportOn(kernel().name, findings) + ending;
     throw SanitizerError(report, std::move(findings));
@@ -282,6 +297,7 @@ class Pipeline final : public core::Pipeline {
   }
 
   const core::Program& program_;
+  const std::string coverage_;  // the path of its file
   const core::Specialised specialised_;
   std::array<std::atomic<const Code*>, cpu::LaneLayout::kCount> codes_{};  // owned
   std::set<std::pair<std::string, unsigned>> warned_;

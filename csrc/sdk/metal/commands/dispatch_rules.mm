@@ -98,8 +98,7 @@ std::optional<core::Grid> resolveGrid(SEL method, const Pipeline& pipeline,
   const std::optional<core::Grid> resolved =
       pipeline.sizer.resolve({{size.width, size.height, size.depth},
                               countsGroups,
-                              core::WideExtent{group.width, group.height, group.depth}},
-                             pipeline.mostThreads);
+                              core::WideExtent{group.width, group.height, group.depth}});
   if (!isValidating) return resolved;
   validate(countsGroups || machine().appleFamily >= 4 || machine().supports(MTLGPUFamilyMac2),
            method, "this needs a GPU of the family Apple4 or Mac2");

@@ -32,10 +32,9 @@ struct Pipeline {
   const std::shared_ptr<core::Function> function;
   core::Pipeline& code;
   const core::Kernel& kernel;
-  const core::Sizer sizer;
+  core::Sizer sizer;
   const uint32_t threadgroupBytes;
   std::vector<Slot> slots;
-  uint32_t mostThreads;
   // If it may reach resident resources, the buffer index whose binding carries their list.
   std::optional<unsigned> residentCarrier;
   bool needsWholeSimdGroups = false;

@@ -55,8 +55,7 @@ Pipeline::Pipeline(std::shared_ptr<core::Function> opened)
       code(function->pipeline()),
       kernel(code.kernel()),
       sizer(kernel),
-      threadgroupBytes(code.facts().threadgroupBytes),
-      mostThreads(code.maxThreadsPerGroup()) {
+      threadgroupBytes(code.facts().threadgroupBytes) {
   if (threadgroupBytes > core::kMaxThreadgroupBytes) {
     throw Error(concat(kernel.name, "(): Threadgroup memory size (", threadgroupBytes,
                        ") exceeds the maximum threadgroup memory allowed (",
@@ -150,7 +149,7 @@ Pipeline::Pipeline(std::shared_ptr<core::Function> opened)
 
 @implementation AnymetalPipeline
 - (NSUInteger)maxTotalThreadsPerThreadgroup {
-  return pipeline->mostThreads;
+  return pipeline->sizer.maxThreads();
 }
 - (NSUInteger)threadExecutionWidth {
   return pipeline->code.executionWidth();
@@ -194,12 +193,7 @@ id<MTLComputePipelineState> sdk::newPipeline(SEL method, MTLComputePipelineDescr
   const uint64_t named = descriptor.maxTotalThreadsPerThreadgroup
                              ? descriptor.maxTotalThreadsPerThreadgroup
                              : function.mostThreads;
-  const bool hasOwnLimit =
-      pipeline->mostThreads < core::kMaxThreadsPerGroup || pipeline->kernel.requiredGroupSize;
-  if (named || !hasOwnLimit) {
-    pipeline->mostThreads = static_cast<uint32_t>(
-        std::min<uint64_t>(pipeline->mostThreads, named ? named : machine().mostThreads));
-  }
+  if (named) pipeline->sizer.nameLimit(named);
   pipeline->needsWholeSimdGroups = descriptor.threadGroupSizeIsMultipleOfThreadExecutionWidth;
   pipeline->supportsIndirectCommands = descriptor.supportIndirectCommandBuffers;
   if (reflection && options & (MTLPipelineOptionBindingInfo | MTLPipelineOptionBufferTypeInfo)) {

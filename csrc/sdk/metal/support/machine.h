@@ -17,7 +17,6 @@ struct Machine {
   bool isHost = true;  // its memory is the host's
   bool hasUnifiedMemory = true;
   uint64_t memoryBytes = 0;
-  uint32_t mostThreads = 0;  // of a pipeline that names no limit
   std::string name;
   std::vector<int64_t> families;  // each an MTLGPUFamily
   int appleFamily = 0;            // the highest: 7 for Apple7, and 0 if it claims none

@@ -67,9 +67,6 @@ Machine describe() {
   made.hasUnifiedMemory =
       core::environmentNumber("ANYMETAL_SDK_UNIFIED_MEMORY", 0).value_or(made.isHost) != 0;
   made.memoryBytes = made.engine->availableBytes();
-  made.mostThreads = static_cast<uint32_t>(std::min<uint64_t>(
-      core::environmentNumber("ANYMETAL_SDK_MAX_THREADS", core::kSimdWidth).value_or(UINT64_MAX),
-      core::kMaxThreadsPerGroup));
   made.name = variableOr("ANYMETAL_SDK_NAME", "anymetal " + made.engineName);
   const std::string families = variableOr("ANYMETAL_SDK_FAMILIES", kUsualFamilies);
   for (size_t at = 0; (at = families.find_first_not_of(", ", at)) != std::string::npos;) {

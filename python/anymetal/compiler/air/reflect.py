@@ -8,7 +8,7 @@ from ..ir import edit, entry, types
 from ..ir.metadata import Address, Item, Node
 from ..ir.values import Argument, Function, Module, Symbol, Value
 from ..metal_limits import MAX_BINDINGS, MAX_SAMPLERS, MAX_TEXTURES, MAX_THREADS
-from ..records import FunctionConstant, Parameter, Reflection, Type
+from ..records import FunctionConstant, Kernel, Parameter, Reflection, Type
 from ..textures.parameters import count_of, handle_parameter
 from .description import Description, Refusal, after, at, expect
 from .features import feature
@@ -37,16 +37,14 @@ def reflect(description: Description, module: Module, name: str) -> Reflection:
         for items, argument in zip(arguments, function.arguments, strict=True)
     ]
     parameters += _at_program_scope(description, layouts, module)
-    max_threads = MAX_THREADS
+    kernel = Kernel(name=name, symbol=symbol, parameters=parameters, max_threads=MAX_THREADS)
     for attribute in described[3:]:
         if isinstance(attribute, Node):
             limit = after(description.items(attribute), "air.max_work_group_size")
             if isinstance(limit, int) and limit > 0:
-                max_threads = min(max_threads, limit)
+                kernel["max_threads"], kernel["names_limit"] = min(MAX_THREADS, limit), True
     return {
-        "kernels": [
-            {"name": name, "symbol": symbol, "parameters": parameters, "max_threads": max_threads}
-        ],
+        "kernels": [kernel],
         "constants": [_constant(module, c) for c in description.named("air.function_constants")],
         "optimised": True,
     }

@@ -198,7 +198,7 @@ def _limit_threadgroups(
             raise TokenError(token, f"a threadgroup needs at least 1 thread, not {least}")
         threads = math.prod(values[token])
         check_threads(threads, token, verdict)
-        kernel["max_threads"] = min(kernel["max_threads"], threads)
+        kernel["max_threads"], kernel["names_limit"] = min(kernel["max_threads"], threads), True
         if name == REQUIRED_SIZE:
             kernel["required_group_size"] = values[token]
 

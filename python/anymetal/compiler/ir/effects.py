@@ -25,6 +25,8 @@ HOST_CALL, HOST_RESULT = "anymetal.host.call", "anymetal.host.result"
 HOST_LOAD = HOST_CALL + ".load"
 # Zero, which the sanitizer adds to a pointer to follow it: see sanitizer/coherence.py.
 COHERENT = "anymetal.coherent"
+# (number) notes that a line or a branch has run: see sanitizer/coverage.py. No analysis counts it.
+REACHED = "anymetal.reached"
 # Stand for an access outside a variable until a back end starts: see bounds/variables.py.
 OUTSIDE_READ, OUTSIDE_WRITE = OUTSIDE = ("anymetal.outside.read.", "anymetal.outside.write.")
 # Returns its pointer, which the optimiser must not know: see bounds/hiding.py.
@@ -64,11 +66,11 @@ ORDERING_CALLS = (BARRIER, SIMD_BARRIER, FENCE)
 MEMORY_CALLS = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
 PRIMITIVES = (
     *SIMD_CALLS, *ORDERING_CALLS, LANE, OPAQUE_TRUE, HOST_CALL, *OUTSIDE, STRAY, REGION,
-    TEXTURE, TEXEL_OUTSIDE, *MARKS, ALL_LANES, COHERENT,
+    TEXTURE, TEXEL_OUTSIDE, *MARKS, ALL_LANES, COHERENT, REACHED,
 )  # fmt: skip
 _STAY_IN_PLACE = (*SIMD_CALLS, "llvm.masked.", TEXTURE, PURE)  # the last is too dear to repeat
 _WRITE_NOTHING = (
-    *SIMD_CALLS, LANE, OPAQUE_TRUE, OUTSIDE_READ, REGION, IN_FRAME, PURE, *MARKS, COHERENT,
+    *SIMD_CALLS, LANE, OPAQUE_TRUE, OUTSIDE_READ, REGION, IN_FRAME, PURE, *MARKS, COHERENT, REACHED,
 )  # fmt: skip
 MAY_STAY = TERMINATORS | ACCESSES | {"call", "fence"}  # any other operation only computes
 
@@ -87,6 +89,8 @@ def attributes(callee: str) -> str:
         return "nounwind willreturn speculatable memory(none)"
     if callee.startswith(TEXTURE) and not callee.startswith(TEXTURE_CHANGES):
         return "nounwind willreturn memory(read)"
+    if callee == REACHED:  # it stays because it may not return, and keeps no load from merging
+        return "nomerge nounwind memory(none)"
     if callee.startswith((OUTSIDE_WRITE, ALL_LANES)):
         return "nomerge nounwind willreturn memory(inaccessiblemem: readwrite)"
     if callee.startswith((*SIMD_CALLS, OPAQUE_TRUE)):
@@ -135,7 +139,7 @@ def changes_first_argument(instr: Instr) -> bool:
 
 def must_stay(instr: Instr) -> bool:
     """Whether it matters even if nothing uses its result."""
-    return instr.op in TERMINATORS or writes(instr) or instr.calls(REGION)
+    return instr.op in TERMINATORS or writes(instr) or instr.calls((REGION, REACHED))
 
 
 def is_pure(instr: Instr) -> bool:

@@ -130,7 +130,7 @@ def _pure_region(graph: Graph, start: Block, is_pure: Callable[[Block], bool]) -
 
 
 def _computes(instr: Instr) -> bool:
-    is_call = instr.calls(effects.PURE) or instr.op == "extractvalue"
+    is_call = instr.calls((effects.PURE, effects.REACHED)) or instr.op == "extractvalue"
     return is_call or instr.op in ("phi", "load") or effects.is_pure(instr)
 
 

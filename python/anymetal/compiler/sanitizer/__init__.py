@@ -30,6 +30,7 @@ from .accesses import report_accesses, split_accesses
 from .barriers import mark_alternatives, report_barriers
 from .coherence import find_incoherent_accesses, mark_coherent_pointers
 from .direct_loads import find_direct_loads
+from .coverage import Coverage
 from .host import Host
 from .shared_memory import HiddenSharedMemory
 from .undefined import follow_undefined_values
@@ -51,6 +52,7 @@ class _Instrumenting(Specialising):
         super().__init__(request)
         self.host = Host()
         self.declarations = Declarations()
+        self.coverage = Coverage()
         self.shared = HiddenSharedMemory()
         self.reporter = functools.partial(report_to_host, self.host)
         self.texture_facts: Facts | None = None
@@ -131,20 +133,28 @@ _INSTRUMENT: list[Pass[_Instrumenting]] = [
     Pass("note_dependences", lambda s: note_dependences(s.module, s.kernel)),
     Pass("follow_undefined_values", lambda s: follow_undefined_values(s.kernel, s.host)),
     Pass("find_direct_loads", lambda s: find_direct_loads(s.kernel, s.host)),
+    Pass("connect_coverage", lambda s: s.coverage.connect(s.kernel, s.host)),
     Pass("connect_host", lambda s: s.host.connect(s.module)),
 ]
 
 
 def instrument(
-    ir: str, reflection: Reflection, kernel: str, values: dict[int, bytes] | None
+    ir: str,
+    reflection: Reflection,
+    kernel: str,
+    values: dict[int, bytes] | None,
+    with_coverage: bool = False,
 ) -> Specialised:
     """As `specialise` does. The result's `ir` is for `lower` alone."""
     state = _Instrumenting(Request(ir, reflection, kernel, values, "cpu"))
+    if with_coverage:
+        state.coverage.mark(state.module)
     pipeline.run("specialise", _SIMPLIFY, state, kernel)
     reject_unsupported(state.module, state.record, reflection["constants"])
     facts = _find_facts(state)
     pipeline.run("sanitizer", _INSTRUMENT, state, kernel)
     instrumented = {"ir": print_module(state.module, False), **state.host.tables()}
+    instrumented |= state.coverage.tables()
     return Specialised(facts, json.dumps(instrumented))
 
 

@@ -96,10 +96,7 @@ class Host:
         element = held
         while element.kind == "array":
             element = element.element
-        offset = 0
-        if space == "threadgroup" and position < 0:
-            offset = round_up(self._block_bytes + _GAP, _GAP)
-            self._block_bytes = offset + held.size
+        offset = self.reserve(held.size) if space == "threadgroup" and position < 0 else 0
         self.variables.append(
             Variable(
                 name=name,
@@ -111,6 +108,12 @@ class Host:
             )
         )
         return len(self.variables) - 1
+
+    def reserve(self, size: int) -> int:
+        """The offset of that many bytes in the block, which start as zeros in each threadgroup."""
+        offset = round_up(self._block_bytes + _GAP, _GAP)
+        self._block_bytes = offset + size
+        return offset
 
     def call(
         self,
