@@ -25,7 +25,7 @@ def test_a_program_that_asks_gets_whole_simd_groups_and_one_that_does_not_an_err
     assert library.plain.max_threads_per_threadgroup == 384
     library.plain(out)
     assert out[0] == 384
-    with pytest.raises(ValueError, match="holds 1 to 384 threads.*ANYMETAL_MAX_THREADS"):
+    with pytest.raises(ValueError, match=r"holds 1 to 384 threads.*ANYMETAL_MAX_THREADS"):
         library.plain(out, group_size=512)
 
 

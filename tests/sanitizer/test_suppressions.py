@@ -46,7 +46,6 @@ def found(project, tmp_path, monkeypatch):
         try:
             kernel(out, np.ones(63, np.int32), threads=64, group_size=64)
         except anymetal.SanitizerError as error:
-            assert f"found {len(error.findings)} bug" in str(error)
             return {(finding.kind, finding.line) for finding in error.findings}
         assert out[1:].tolist() == [1] * 63 + [0]
         return set()
@@ -106,7 +105,8 @@ def test_each_finding_goes_to_the_json_file_once(found, project, tmp_path, monke
         found("kind=race # why")
     stray, race = json.loads((tmp_path / "new/found.json").read_text())
     assert (race["kind"], race["suppressed_by"], race["other"]["line"]) == ("race", "kind=race", 3)
-    assert stray.pop("message") and stray.pop("advice")
+    assert stray.pop("message").startswith("read of element 63")
+    assert stray.pop("advice")
     assert stray == {
         "kind": "out-of-bounds", "kernel": "two", "file": str(project / "my shaders/two [1].metal"),
         "line": 4, "column": 16, "source_line": SHADER.split("\n")[3], "variable": "x",

@@ -18,6 +18,7 @@ def cases_in(*files):
 
 
 SELF_CHECKING = cases_in("queues.m", "repeats.m", "resources.m", "libraries.m")
+HAZARDS = cases_in("hazards.m")
 BROKEN = dict(
     re.findall(r'^BROKEN\((\w+), "(.*?)"\)', (HERE / "rules.m").read_text(), re.MULTILINE)
 )

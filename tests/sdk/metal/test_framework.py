@@ -1,5 +1,6 @@
 """Metal's host API, through Objective-C programs."""
 
+import json
 import re
 import shutil
 import signal
@@ -10,7 +11,7 @@ import uuid
 import pytest
 
 from ...air.containers import assemble, container, kernel
-from .cases import BROKEN, KERNELS, SELF_CHECKING, Program
+from .cases import BROKEN, HAZARDS, KERNELS, SELF_CHECKING, Program
 
 ANYMETAL = [sys.executable, "-m", "anymetal"]
 
@@ -104,6 +105,34 @@ def test_a_finding_is_printed_once_and_the_program_goes_on(program):
     assert done.stdout == "111\n"
     assert done.stderr.count("race: ") == 1
     assert f"program_source:{line_of('a race')}" in done.stderr
+
+
+@pytest.mark.parametrize("case", [case for case in HAZARDS if case.startswith("ordered")])
+def test_commands_that_a_mac_orders_run_in_that_order_and_are_no_finding(program, device, case):
+    assert program(case, ANYMETAL_DEVICE=device, MTL_DEBUG_LAYER=1).stderr == ""
+    assert program(case, ANYMETAL_SANITIZE=1).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("case", "words", "fix"),
+    [
+        ("concurrentDispatchesShareOneWord", "the read of 'from' in copy()", "memoryBarrier"),
+        ("indirectCommandsLackABarrier", "of 'words' in append()", "setBarrier"),
+        ("encodersOnAHeapNameDifferentFences", "no fence orders", "waitForFence:"),
+        ("encodersOnlyReadATrackedBuffer", "the write of 'to' in copy()", "waitForFence:"),
+        ("blitLacksAFence", "a blit's write", "waitForFence:"),
+        ("queuesWaitForTooEarlyASignal", "nothing orders their queues", "MTLEvent"),
+    ],
+)
+def test_commands_that_a_mac_may_overlap_are_a_finding(program, case, words, fix):
+    program(case, status=1, ANYMETAL_SANITIZE=1, ANYMETAL_FINDINGS="found.json")
+    found = json.loads((program.folder / "found.json").read_text())
+    assert {each["kind"] for each in found} == {"dispatch-race"}
+    assert words in found[0]["message"]
+    assert fix in found[0]["advice"]
+    assert found[0]["other"]["line"] in (line_of("a stray write"), line_of("to[i] = from[i];"))
+    (program.folder / "known").write_text("kind=dispatch-race")
+    assert program(case, ANYMETAL_SANITIZE=1, ANYMETAL_SUPPRESSIONS="known").stderr == ""
 
 
 @pytest.mark.parametrize("case", ["anArgumentEncoderFollowsTheIdsOfItsStruct"])

@@ -42,6 +42,7 @@ std::string describe(const Access& access, size_t dimensions, bool withQuote) {
   if (access.operation == "return") {
     return access.line == 0 ? "" : concat("\n  ", place, "in this kernel", quote(access));
   }
+  if (access.operation.rfind("blit", 0) == 0) return "";  // the message says all there is
   return concat("\n  ", place, access.operation, " by thread ", spell(access.thread, dimensions),
                 " in threadgroup ", spell(access.threadgroup, dimensions),
                 withQuote ? quote(access) : "");

@@ -45,6 +45,10 @@ void copyBox(Recording& recording, const Resource& source, Pitched from, const R
       // A copy onto itself changes nothing, and programs make them.
       if (read.address() + start == written.address() + place && read.home() == written.home())
         return;
+      if (Watch* watch = executor.watch()) {
+        watch->blit({&source, false}, start, bytes);
+        watch->blit({&target, true}, place, bytes);
+      }
       executor.queue().copy(read.part(start, bytes), written.part(place, bytes));
     });
   });
@@ -90,6 +94,7 @@ IndirectCommand* rangeIn(id<MTLIndirectCommandBuffer> buffer, NSRange range) {
     const uint64_t bytes = std::min(range.length, target.bytes - range.location);
     open.commands.emplace_back(
         [&target, offset = range.location, bytes, value](Executor& executor) {
+          if (Watch* watch = executor.watch()) watch->blit({&target, true}, offset, bytes);
           executor.queue().fill(target.forCopies().part(offset, bytes), value);
         });
   });

@@ -73,12 +73,20 @@ using namespace anymetal::sdk;
 - (void)listResidencySets:(Residents&)into;
 @end
 
+struct FenceUse {
+  std::shared_ptr<Fence> fence;
+  size_t firstCommand;  // of its encoder
+  bool waits;           // else it updates
+};
+
 @interface AnymetalCommandBuffer : AnymetalObject <MTLCommandBuffer> {
  @public
   AnymetalCommandQueue* queue;
   std::shared_ptr<Submission> submission;
   bool isEncoding;
   NSMutableArray<AnymetalEncoderInfo*>* encoders;  // if the program wants their states
+  std::vector<FenceUse> fences;
+  std::shared_ptr<CommandBufferPast> past;  // under the sanitizer
 }
 @property(nonatomic) BOOL retainedReferences;
 @end
@@ -92,6 +100,7 @@ dispatch_block_t callAll(Handlers& handlers, id<MTLCommandBuffer> buffer) {
   if (handlers.empty()) return nil;
   const Handlers all = std::exchange(handlers, {});
   return [^{
+    (void)buffer.status;  // by which the sanitizer learns what the handlers know
     for (const MTLCommandBufferHandler& handler : all) handler(buffer);
   } copy];
 }
@@ -112,7 +121,8 @@ Recording& betweenEncoders(__unsafe_unretained AnymetalCommandBuffer* buffer, SE
 @implementation AnymetalEncoder {
   AnymetalCommandBuffer* _buffer;
   AnymetalEncoderInfo* _info;
-  std::vector<id<MTLFence>> _updatedFences;  // for the debug layer
+  size_t _firstCommand;
+  size_t _firstFence;
 }
 
 - (instancetype)initWithCommandBuffer:(AnymetalCommandBuffer*)buffer {
@@ -120,10 +130,12 @@ Recording& betweenEncoders(__unsafe_unretained AnymetalCommandBuffer* buffer, SE
   _buffer = buffer;
   buffer->isEncoding = true;
   recording = &*buffer->submission->recording;
+  _firstCommand = recording->commands.size();
+  _firstFence = buffer->fences.size();
   if (buffer->encoders) {
     [buffer->encoders addObject:_info = [AnymetalEncoderInfo new]];
     _info.debugSignposts = [NSMutableArray new];
-    _info.firstCommand = recording->commands.size();
+    _info.firstCommand = _firstCommand;
   }
   return self;
 }
@@ -132,10 +144,24 @@ Recording& betweenEncoders(__unsafe_unretained AnymetalCommandBuffer* buffer, SE
   require(!recording, _cmd, "an encoder was released without endEncoding");
 }
 
+- (std::vector<Identity>)fencesThatWait:(bool)waits {
+  std::vector<Identity> found;
+  for (size_t i = _firstFence; i < _buffer->fences.size(); ++i) {
+    if (_buffer->fences[i].waits == waits) found.emplace_back(_buffer->fences[i].fence);
+  }
+  return found;
+}
+
 - (void)endEncoding {
-  const size_t end = recordingOf(self, _cmd).commands.size();
+  std::vector<Recording::Command>& commands = recordingOf(self, _cmd).commands;
+  if (_buffer->past) {
+    commands.emplace_back([awaited = [self fencesThatWait:true],
+                           updated = [self fencesThatWait:false]](Executor& executor) {
+      executor.watch()->endEncoder(awaited, updated);
+    });
+  }
   if (_info) {
-    _info.endCommand = end;
+    _info.endCommand = commands.size();
     _info.label = self.label;
   }
   recording = nullptr;
@@ -155,13 +181,18 @@ Recording& betweenEncoders(__unsafe_unretained AnymetalCommandBuffer* buffer, SE
 
 - (void)updateFence:(id<MTLFence>)fence {
   recordingOf(self, _cmd);
-  if (isValidating) _updatedFences.push_back(fence);
+  if (fence) _buffer->fences.push_back({fenceOf(fence), _firstCommand, false});
 }
 
 - (void)waitForFence:(id<MTLFence>)fence {
   recordingOf(self, _cmd);
-  validate(std::find(_updatedFences.begin(), _updatedFences.end(), fence) == _updatedFences.end(),
-           _cmd, "an encoder must not wait for a fence that it has updated");
+  if (!fence) return;
+  std::vector<FenceUse>& uses = _buffer->fences;
+  for (size_t i = _firstFence; isValidating && i < uses.size(); ++i) {
+    validate(uses[i].waits || uses[i].fence != fenceOf(fence), _cmd,
+             "an encoder must not wait for a fence that it has updated");
+  }
+  uses.push_back({fenceOf(fence), _firstCommand, true});
 }
 @end
 
@@ -184,11 +215,13 @@ Recording& betweenEncoders(__unsafe_unretained AnymetalCommandBuffer* buffer, SE
 }
 
 - (MTLCommandBufferStatus)status {
-  return submission->status;
+  const MTLCommandBufferStatus status = submission->status;
+  if (past && status >= MTLCommandBufferStatusCompleted) noteCompletion(*past);
+  return status;
 }
 
 - (NSError*)error {
-  if (submission->status != MTLCommandBufferStatusError) return nil;
+  if (self.status != MTLCommandBufferStatusError) return nil;
   const Failure& failure = *submission->failure;
   NSMutableDictionary* details = [NSMutableDictionary new];
   details[NSLocalizedDescriptionKey] = stringOf(failure.read());
@@ -285,8 +318,35 @@ Recording& betweenEncoders(__unsafe_unretained AnymetalCommandBuffer* buffer, SE
   }
 }
 
+// A fence that another queue has updated becomes a wait for the end of that command buffer.
+- (void)resolveFences:(Recording&)recording {
+  std::shared_ptr<Event> ended;
+  size_t added = 0;
+  for (const auto& [fence, firstCommand, waits] : fences) {
+    const std::scoped_lock lock(fence->mutex);
+    if (!waits) {
+      ended = ended ? ended : std::make_shared<Event>();
+      fence->queue = queue->scheduler.get();
+      fence->ended = ended;
+    } else if (fence->ended && fence->queue != queue->scheduler.get()) {
+      const size_t position = firstCommand + added++;
+      recording.commands.emplace(recording.commands.begin() + static_cast<ptrdiff_t>(position),
+                                 Recording::EventUse{fence->ended, 1, true});
+      for (AnymetalEncoderInfo* info in encoders) {
+        info.firstCommand += info.firstCommand > position;
+        info.endCommand += info.endCommand > position;
+      }
+    }
+  }
+  // The recording is destroyed when it has run.
+  if (ended) recording.hold(std::shared_ptr<void>(nullptr, [ended](void*) { ended->raiseTo(1); }));
+}
+
 - (void)commit {
-  [queue listResidencySets:betweenEncoders(self, _cmd).residencySets];
+  Recording& recording = betweenEncoders(self, _cmd);
+  [queue listResidencySets:recording.residencySets];
+  if (!fences.empty()) [self resolveFences:recording];
+  if (past) noteCommit(*past);
   submission->whenScheduled = callAll(_scheduledHandlers, self);
   submission->whenCompleted = callAll(_completedHandlers, self);
   queue->scheduler->commit(submission);
@@ -302,6 +362,7 @@ Recording& betweenEncoders(__unsafe_unretained AnymetalCommandBuffer* buffer, SE
   validate(submission->status >= MTLCommandBufferStatusCommitted, _cmd,
            "the command buffer has not been committed");
   queue->scheduler->waitUntilCompleted(*submission);
+  if (past) noteCompletion(*past);
 }
 @end
 
@@ -326,6 +387,11 @@ Recording& betweenEncoders(__unsafe_unretained AnymetalCommandBuffer* buffer, SE
   made->submission = std::make_shared<Submission>();
   made->submission->recording->retainsReferences = retains;
   made.retainedReferences = retains;
+  if (machine().isSanitized) {
+    made->past = std::make_shared<CommandBufferPast>();
+    made->submission->recording->commands.emplace_back(
+        [past = made->past](Executor& executor) { executor.watch()->beginCommandBuffer(past); });
+  }
   return made;
 }
 

@@ -33,6 +33,15 @@ class Event {
   std::multimap<uint64_t, std::function<void()>> listeners_;
 };
 
+// A queue runs its encoders one after the other, so a fence has only other queues left to order.
+struct Fence {
+  std::mutex mutex;
+  // Of the last command buffer that was committed with an update.
+  const void* queue = nullptr;
+  std::shared_ptr<Event> ended;  // it becomes 1
+};
+
+const std::shared_ptr<Fence>& fenceOf(id<MTLFence> fence);
 const std::shared_ptr<Event>& eventOf(id<MTLEvent> event);
 
 id<MTLFence> newFence();

@@ -4,6 +4,9 @@
 #include <chrono>
 #include <vector>
 
+#include "sdk/metal/hazards/watch.h"
+#include "sdk/metal/support/machine.h"
+
 using namespace anymetal;
 using namespace anymetal::sdk;
 
@@ -49,8 +52,10 @@ void Event::announce(std::unique_lock<std::mutex> lock) {
   lock.unlock();
 }
 
-// A queue runs its encoders one after the other, so a fence has nothing left to order.
-@interface AnymetalFence : AnymetalObject <MTLFence>
+@interface AnymetalFence : AnymetalObject <MTLFence> {
+ @public
+  std::shared_ptr<Fence> fence;
+}
 @end
 
 @implementation AnymetalFence
@@ -96,16 +101,24 @@ void Event::announce(std::unique_lock<std::mutex> lock) {
 @end
 
 @implementation AnymetalSharedEvent
+- (uint64_t)seeValue:(uint64_t)value {
+  if (machine().isSanitized) noteHostWait(event, value);
+  return value;
+}
+
 - (uint64_t)signaledValue {
-  return event->value();
+  return [self seeValue:event->value()];
 }
 
 - (void)setSignaledValue:(uint64_t)value {
+  if (machine().isSanitized) noteHostSignal(event, value);
   event->set(value);
 }
 
 - (BOOL)waitUntilSignaledValue:(uint64_t)value timeoutMS:(uint64_t)milliseconds {
-  return event->waitFor(value, static_cast<double>(milliseconds) / 1000);
+  if (!event->waitFor(value, static_cast<double>(milliseconds) / 1000)) return NO;
+  [self seeValue:value];
+  return YES;
 }
 
 - (void)notifyListener:(MTLSharedEventListener*)listener
@@ -113,7 +126,7 @@ void Event::announce(std::unique_lock<std::mutex> lock) {
                  block:(MTLSharedEventNotificationBlock)block {
   const dispatch_queue_t queue = listener.dispatchQueue;
   const dispatch_block_t call = [^{
-    block(self, value);
+    block(self, [self seeValue:value]);
   } copy];
   event->notifyAt(value, [queue, call] { dispatch_async(queue, call); });
 }
@@ -130,7 +143,15 @@ const std::shared_ptr<Event>& sdk::eventOf(id<MTLEvent> event) {
   return static_cast<AnymetalEvent*>(event)->event;
 }
 
-id<MTLFence> sdk::newFence() { return [AnymetalFence new]; }
+const std::shared_ptr<Fence>& sdk::fenceOf(id<MTLFence> fence) {
+  return static_cast<AnymetalFence*>(fence)->fence;
+}
+
+id<MTLFence> sdk::newFence() {
+  AnymetalFence* made = [AnymetalFence new];
+  made->fence = std::make_shared<Fence>();
+  return made;
+}
 
 id<MTLEvent> sdk::newEvent() {
   AnymetalEvent* made = [AnymetalEvent new];

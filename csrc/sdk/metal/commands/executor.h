@@ -8,6 +8,7 @@
 #include "core/device/queue.h"
 #include "sdk/metal/commands/dispatch_rules.h"
 #include "sdk/metal/commands/recording.h"
+#include "sdk/metal/hazards/watch.h"
 #include "sdk/metal/support/reports.h"
 
 namespace anymetal::sdk {
@@ -25,6 +26,7 @@ class Executor {
 
   // The rest is for steps. Each throws Error.
   core::Queue& queue() { return *queue_; }
+  Watch* watch() { return watch_.get(); }  // null without the sanitizer
   void dispatch(const Recording::Dispatch& command);
   void barrier() { hasBarrier_ = true; }  // the next dispatch is not concurrent
 
@@ -35,9 +37,11 @@ class Executor {
   void use(const Recording::EventUse& use);
   void bind(const Pipeline& pipeline, const Slot& slot, const Argument& argument);
   const std::vector<core::Binding>& residentBindings(const Residents& residents);
+  void dispatchWatched(const Recording::Dispatch& command, core::Dispatch whole);
   void finish();
 
   const std::unique_ptr<core::Queue> queue_;
+  std::unique_ptr<Watch> watch_;
   const Recording* recording_ = nullptr;
   core::Bindings bindings_;
   std::unique_lock<std::mutex> turn_;

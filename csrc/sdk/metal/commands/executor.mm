@@ -54,6 +54,7 @@ std::unique_ptr<Failure> currentFailure(size_t command) {
 
 Executor::Executor() : queue_(machine().engine->makeQueue()) {
   if (!machine().isHost) turn_ = {core::perProcess<GpuTurn>().mutex, std::defer_lock};
+  if (machine().isSanitized) watch_ = std::make_unique<Watch>();
 }
 
 unsigned Executor::blockedCount() { return blocked(); }
@@ -100,12 +101,17 @@ void Executor::finish() {
 }
 
 void Executor::use(const Recording::EventUse& use) {
-  if (!use.waits) return use.event->raiseTo(use.value);
-  if (use.event->value() >= use.value) return;
-  ++blocked();
-  use.event->waitFor(use.value, std::numeric_limits<double>::infinity());
-  --blocked();
-  listedFor_ = nullptr;  // the host may have changed what is resident
+  if (!use.waits) {
+    if (watch_) watch_->signal(use.event, use.value);
+    return use.event->raiseTo(use.value);
+  }
+  if (use.event->value() < use.value) {
+    ++blocked();
+    use.event->waitFor(use.value, std::numeric_limits<double>::infinity());
+    --blocked();
+    listedFor_ = nullptr;  // the host may have changed what is resident
+  }
+  if (watch_) watch_->wait(use.event, use.value);
 }
 
 void Executor::read(const Resource& buffer, uint64_t offset, void* into, uint64_t bytes) {
@@ -180,17 +186,37 @@ void Executor::dispatch(const Recording::Dispatch& command) {
     const std::vector<Binding>& residents = residentBindings(*command.residents);
     if (!residents.empty()) bindings_.buffers[*pipeline.residentCarrier].resident = &residents;
   }
+  core::Dispatch whole{pipeline.code, bindings_, command.grid, pipeline.function.get()};
+  whole.isConcurrent = !std::exchange(hasBarrier_, false) && command.isConcurrent;
+  watch_ ? dispatchWatched(command, whole) : dispatchOrCapture(*queue_, whole);
+}
+
+void Executor::dispatchWatched(const Recording::Dispatch& command, core::Dispatch whole) {
+  const Pipeline& pipeline = *command.pipeline;
+  Work work{pipeline.kernel.name, {}};
+  whole.footprint = &work.footprint;
   try {
-    core::Dispatch whole{pipeline.code, bindings_, command.grid, pipeline.function.get()};
-    whole.isConcurrent = !std::exchange(hasBarrier_, false) && command.isConcurrent;
     dispatchOrCapture(*queue_, whole);
   } catch (const SanitizerError& error) {
-    reportFindings(pipeline.kernel.name, error);
+    reportFindings(pipeline.kernel.name, error.findings());
     constexpr std::string_view kFault = "\n\nThen: ";
     const std::string_view text = error.what();
     const size_t fault = text.rfind(kFault);
     if (fault != text.npos) throw KernelError(std::string(text.substr(fault + kFault.size())));
   }
+  std::vector<Watch::Use> uses;
+  const Argument* argument = command.arguments;
+  for (const Slot& slot : pipeline.slots) {
+    if (slot.isUsed && argument->kind == Argument::Kind::kResource) {
+      uses.push_back({argument->resource, slot.isWritten});
+    }
+    ++argument;
+  }
+  if (pipeline.residentCarrier) {
+    for (const std::shared_ptr<Resource>& resident : listed_)
+      uses.push_back({resident.get(), true});
+  }
+  watch_->dispatch(std::move(work), uses, whole.isConcurrent);
 }
 
 }  // namespace anymetal::sdk

@@ -112,8 +112,9 @@ void sdk::dispatchOrCapture(core::Queue& queue, const core::Dispatch& dispatch) 
     const std::scoped_lock lock(current.mutex);
     if (current.capture) {
       if (const std::optional<core::Bindings> bindings = withTables(queue, dispatch)) {
-        return current.capture->dispatch(
-            queue, {dispatch.pipeline, *bindings, dispatch.grid, dispatch.function});
+        core::Dispatch saved{dispatch.pipeline, *bindings, dispatch.grid, dispatch.function};
+        saved.footprint = dispatch.footprint;
+        return current.capture->dispatch(queue, saved);
       }
       printOnce(core::concat("the capture leaves out ", dispatch.pipeline.kernel().name,
                              "(), whose argument buffers are nested, written or very large"));

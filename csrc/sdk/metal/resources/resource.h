@@ -35,6 +35,7 @@ struct Resource final : Resident, std::enable_shared_from_this<Resource> {
   const uint64_t offset;
   const uint64_t bytes;
   std::shared_ptr<const core::Texture> texture;  // null for a buffer
+  bool isTracked = true;                         // a Mac orders the encoders that bind it
   MTLTextureUsage usage = MTLTextureUsageUnknown;
   std::shared_ptr<void> claim;  // on its range of a heap, or on the resource that it is a view of
   std::atomic<bool> isReleased{false};  // by the program

@@ -51,6 +51,11 @@ using namespace anymetal::sdk;
   return self;
 }
 
+- (void)setResourceOptions:(MTLResourceOptions)options {
+  super.resourceOptions = options;
+  if (resource) resource->isTracked = self.hazardTrackingMode == MTLHazardTrackingModeTracked;
+}
+
 - (void)dealloc {
   if (resource) resource->isReleased = true;
 }

@@ -15,6 +15,7 @@ struct Machine {
   core::Device* engine = nullptr;
   std::string engineName;
   bool isHost = true;  // its memory is the host's
+  bool isSanitized = false;
   bool hasUnifiedMemory = true;
   uint64_t memoryBytes = 0;
   std::string name;

@@ -52,16 +52,16 @@ std::string variableOr(const char* name, const std::string& usual) {
 }
 
 // The core's device "metal" is a client of this framework, if it is there at all.
-core::Device& chooseEngine() {
+core::Device& chooseEngine(bool isSanitized) {
   const std::string name = variableOr("ANYMETAL_DEVICE", "cpu");
-  const bool isSanitized = core::withEnvironment({}).sanitize;
   if (isSanitized || name == "cpu" || name == "metal") return core::hostDevice();
   return core::deviceNamed(name);
 }
 
 Machine describe() {
   Machine made;
-  made.engine = &chooseEngine();
+  made.isSanitized = core::withEnvironment({}).sanitize;
+  made.engine = &chooseEngine(made.isSanitized);
   made.engineName = made.engine->name();
   made.isHost = made.engine == &core::hostDevice();
   made.hasUnifiedMemory =

@@ -80,9 +80,9 @@ void callAtExit(void (*work)()) {
 }
 
 // The instantiations of one template have the same bug at the same place.
-void reportFindings(const std::string& kernel, const SanitizerError& error) {
-  failAtExit();
-  for (const Finding& finding : error.findings()) {
+void reportFindings(const std::string& kernel, const std::vector<Finding>& findings) {
+  for (const Finding& finding : findings) {
+    failAtExit();
     const std::string place =
         finding.line ? core::concat(finding.file, ":", finding.line, finding.sourceLine) : kernel;
     if (isNew(finding.kind + place + finding.variable)) {

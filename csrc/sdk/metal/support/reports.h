@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace anymetal::sdk {
 
@@ -18,7 +19,7 @@ void failAtExit();
 void callAtExit(void (*work)());
 
 // Prints the findings that are new, and fails the process at exit.
-void reportFindings(const std::string& kernel, const SanitizerError& error);
+void reportFindings(const std::string& kernel, const std::vector<Finding>& findings);
 
 // Why a command buffer failed. If the program never reads it, it is printed when it is destroyed,
 // or at exit.

@@ -56,7 +56,7 @@ class Flow:
         # Branches that only choose between values, and for each block the ones that led to it.
         self.choices: set[Instr] = set()
         self.chosen_by: dict[Block, list[Value]] = {}
-        is_pure = functools.cache(lambda block: all(map(_computes, block.instrs[:-1])))
+        is_pure = functools.cache(lambda block: all(map(self._computes, block.instrs[:-1])))
         for block in self.graph.order if seeds else ():
             if len(block.successors) > 1 and (region := _pure_region(self.graph, block, is_pure)):
                 self.choices.add(block.terminator)
@@ -74,6 +74,10 @@ class Flow:
     def is_shadowed(self, instr: Instr) -> bool:
         """Whether it accesses a variable that may hold undefined values."""
         return instr.op in ACCESSES and not self.held.keys().isdisjoint(self.variables(instr))
+
+    def _computes(self, instr: Instr) -> bool:
+        is_call = instr.calls((effects.PURE, effects.REACHED)) or instr.op == "extractvalue"
+        return is_call or instr.op in ("phi", "load") or effects.is_pure(instr)
 
     def _spread(self, function: Function, seeds: dict[Instr, int]) -> bool:
         changed = False
@@ -127,11 +131,6 @@ def _pure_region(graph: Graph, start: Block, is_pure: Callable[[Block], bool]) -
         region.append(block)
         frontier = (frontier | set(block.successors)).difference(region[1:])
     return region if len(frontier) == 1 else []
-
-
-def _computes(instr: Instr) -> bool:
-    is_call = instr.calls((effects.PURE, effects.REACHED)) or instr.op == "extractvalue"
-    return is_call or instr.op in ("phi", "load") or effects.is_pure(instr)
 
 
 class Propagation:

@@ -29,8 +29,8 @@ from . import alignments
 from .accesses import report_accesses, split_accesses
 from .barriers import mark_alternatives, report_barriers
 from .coherence import find_incoherent_accesses, mark_coherent_pointers
-from .direct_loads import find_direct_loads
 from .coverage import Coverage
+from .direct_loads import find_direct_loads
 from .host import Host
 from .shared_memory import HiddenSharedMemory
 from .undefined import follow_undefined_values

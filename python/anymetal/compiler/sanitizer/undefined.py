@@ -68,6 +68,11 @@ class _Flow(Flow):
         self._builder, self._host = Builder(function), host
         super().__init__(function, seeds, private_variables(function))
 
+    def _computes(self, instr: Instr) -> bool:
+        if site := self._host.site_of(instr):
+            return site["event"] in (Event.LOAD, Event.READ_ALIGNMENT)
+        return super()._computes(instr)
+
     def inherited(self, instr: Instr) -> int:
         found = self.of(instr.args[:1]) if is_suspect(instr) else super().inherited(instr)
         if not found or not instr.calls(effects.SIMD_CALLS) or instr.calls(effects.MATRIX_PRODUCT):
