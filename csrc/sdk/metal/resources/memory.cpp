@@ -11,9 +11,12 @@
 #include "core/device/device.h"
 #include "core/support/system.h"
 #include "sdk/metal/support/machine.h"
+#include "sdk/metal/support/reports.h"
 
 namespace anymetal::sdk {
 namespace {
+
+constexpr uint64_t kLargeBytes = uint64_t{64} << 20;
 
 std::atomic<uint64_t> inUse{0};
 
@@ -82,6 +85,11 @@ void Memory::place() {
                 ? upload(plain_)
                 : machine().engine->share(plain_.host, plain_.bytes).value_or(plain_);
   placedOwner_ = std::move(placed_.owner);
+  if (placed_.storage == core::Storage::kHost && plain_.bytes >= kLargeBytes) {
+    printOnce(
+        "a large buffer with no copy is copied to the GPU for each dispatch, as the driver cannot "
+        "pin its memory. If it maps a file in /dev/shm, move that file elsewhere");
+  }
   isPlaced_.store(true, std::memory_order_release);
 }
 
