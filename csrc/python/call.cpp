@@ -20,6 +20,7 @@
 #include "python/argument.h"
 #include "python/arrays/array.h"
 #include "python/arrays/bound_tensors.h"
+#include "python/arrays/cupy.h"
 #include "python/arrays/tensors.h"
 #include "python/reused_bindings.h"
 #include "python/texture.h"
@@ -248,9 +249,7 @@ class Call {
   void run() {
     resolveIndices(function_);
     if (given(casts_)) readCasts();
-    for (unsigned index = 0; index < end_; ++index) {
-      if (objects_[index]) bind(index);
-    }
+    bindBuffers();
     for (const auto& [parameter, object] : handles_) bindHandles(*parameter, object);
     const Binding* errors = given(errorIndex_) ? &bindErrorBuffer() : nullptr;
     if (given(options_.threadgroupMemory)) {
@@ -273,6 +272,13 @@ class Call {
  private:
   static constexpr std::array<std::string_view, 6> kOptions = {
       "threads", "group_size", "groups", "threadgroup_memory", "arg_casts", "error_buf_idx"};
+
+  void bindBuffers() {
+    const cupy::OneCall oneCall;
+    for (unsigned index = 0; index < end_; ++index) {
+      if (objects_[index]) bind(index);
+    }
+  }
 
   py::handle* optionNamed(std::string_view name) {
     const std::array<py::handle*, kOptions.size()> options = {

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kFewestNodes = 8;
 constexpr size_t kMostNodes = 16384;  // in all graphs, at about 2 KB each
 constexpr size_t kMostOfOneShape = 8;
-constexpr size_t kMostBranches = 8;  // as many as the driver gives queues of the GPU to
+constexpr size_t kMostBranches = 8;  // the driver's default number of hardware queues
 // A graph goes if it has not served for this many launches. Until then no other takes its room, or
 // a program with more launches than fit would spend its time on building graphs.
 constexpr uint64_t kIdleLaunches = 4 * kMostNodes;
@@ -68,8 +68,8 @@ class Graphs::Instance {
     const Driver& api = driver();
     check(api.graphCreate(&graph_, 0), kAction);
     nodes_.resize(launches_.size());
-    size_t before = 0;  // the first of the launches before the last barrier, back to the one before
-    size_t first = 0;   // since the last barrier
+    size_t before = 0;  // the first launch after the barrier before the last
+    size_t first = 0;   // the first after the last barrier
     for (size_t i = 0; i < launches_.size(); ++i) {
       if (!launches_[i].isConcurrent) before = std::exchange(first, i);
       // A node starts a branch after the ends of all earlier ones, or else continues one.

@@ -1,6 +1,7 @@
 #include "python/arrays/cupy.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace anymetal::python::cupy {
@@ -35,6 +36,7 @@ struct CuPy {
 };
 
 CuPy* loaded = nullptr;  // it is never released
+thread_local OneCall* openCall = nullptr;
 
 py::object get(py::handle object, py::handle name) {
   return owned(PyObject_GetAttr(object.ptr(), name.ptr()));
@@ -85,10 +87,20 @@ bool view(py::handle object, dlpack::Tensor& description, Axes& axes) {
   return true;
 }
 
+OneCall::OneCall() : outer_(std::exchange(openCall, this)) {}
+
+OneCall::~OneCall() { openCall = outer_; }
+
 uintptr_t currentStream(int32_t ordinal) {
+  if (openCall && openCall->ordinal_ == ordinal) return openCall->stream_;
   const py::object stream =
       owned(PyObject_CallOneArg(loaded->getCurrentStream.ptr(), py::int_(ordinal).ptr()));
-  return static_cast<uintptr_t>(numberOf(get(stream, loaded->ptr)));
+  const auto handle = static_cast<uintptr_t>(numberOf(get(stream, loaded->ptr)));
+  if (openCall) {
+    openCall->ordinal_ = ordinal;
+    openCall->stream_ = handle;
+  }
+  return handle;
 }
 
 }  // namespace anymetal::python::cupy

@@ -28,4 +28,20 @@ bool view(py::handle object, dlpack::Tensor& description, Axes& axes);
 // After view() has succeeded.
 uintptr_t currentStream(int32_t ordinal);
 
+// While it lives, this thread asks CuPy for the stream only once, and not for each array of a call.
+class OneCall {
+ public:
+  OneCall();
+  OneCall(const OneCall&) = delete;
+  OneCall& operator=(const OneCall&) = delete;
+  ~OneCall();
+
+ private:
+  friend uintptr_t currentStream(int32_t ordinal);
+
+  OneCall* outer_;
+  int32_t ordinal_ = -1;
+  uintptr_t stream_ = 0;
+};
+
 }  // namespace anymetal::python::cupy
