@@ -205,3 +205,95 @@ def test_a_loop_may_use_fixed_elements_of_an_array_that_other_code_indexes(kerne
             parts[0] += 0x8000
             parts[1] += parts[0] >> 16
         assert out[i].tolist() == [fixed[i % 2], mixed[i % 3], parts[i // 2 % 2], 0]
+
+
+@pytest.mark.parametrize("index", ["i", "places[i]"])
+def test_vectors_that_are_converted_or_combined_keep_their_components(kernel, index):
+    body = f"""
+      uint at = {index};
+      halves[i] = half4(a[at] * scale + b[at]);
+      wide[i] = long2(bytes[at].xy) << 33;
+      if (i % 3) bytes[77 + i] = char4(select(a[at], b[at], a[at] > 0));
+      swapped[i] = a[at].yxzw + b[at];
+      own[i] = a[at] * float(i);"""
+    inputs = "const device float4* a, const device float4* b, const device uint* places"
+    outputs = "device half4* halves, device long2* wide, device float4* swapped, device float4* own"
+    combine = kernel(f"{outputs}, device char4* bytes, {inputs}, constant float& scale", body)
+    rng, i = np.random.default_rng(0), np.arange(77)
+    a, b = rng.integers(-99, 99, (2, 77, 4)).astype(np.float32)
+    places, chars = rng.permutation(77).astype("u4"), rng.integers(-99, 99, (154, 4), np.int8)
+    halves, wide, out = np.zeros((77, 4), "f2"), np.zeros((77, 2), "i8"), np.zeros((2, 77, 4), "f4")
+    old = chars.copy()
+    combine(halves, wide, *out, chars, at_page_end(a), at_page_end(b), places, 0.5, threads=77)
+    at = i if index == "i" else places
+    a, b = a[at], b[at]
+    np.testing.assert_array_equal(halves, a * 0.5 + b)
+    np.testing.assert_array_equal(wide, old[at, :2].astype("i8") << 33)
+    np.testing.assert_array_equal(
+        chars[77:], np.where(i[:, None] % 3, np.where(a > 0, b, a), old[77:])
+    )
+    np.testing.assert_array_equal(out, [a[:, [1, 0, 2, 3]] + b, a * i[:, None]])
+
+
+def test_runs_of_any_length_are_read_from_any_place(kernel):
+    lengths = [2, 3, 6, 8, 13, 16, 18, 31, 32]
+    hashes = (
+        f"""if (i % 7 != {n}) {{
+          const device uchar* run = x + places[i] + 32 - {length};
+          uint hash = 0;
+          for (int k = 0; k < {length}; k++) hash = hash * 3 + run[k];
+          out[{n} * 90 + i] = hash; }}"""
+        for n, length in enumerate(lengths)
+    )
+    read = kernel(
+        "device uint* out, const device uchar* x, const device uint* places", "\n".join(hashes)
+    )
+    rng, i = np.random.default_rng(0), np.arange(90)
+    x, places = rng.integers(0, 256, 121, np.uint8), rng.permutation(90).astype(np.uint32)
+    out = np.zeros((len(lengths), 90), np.uint32)
+    read(out, at_page_end(x), places, threads=90)
+    for n, length in enumerate(lengths):
+        runs = x[places[:, None] + np.arange(32 - length, 32)]
+        expected = runs @ 3 ** np.arange(length)[::-1] % 2**32
+        np.testing.assert_array_equal(out[n], expected * (i % 7 != n))
+
+
+def test_a_branch_may_load_what_is_loaded_after_it_or_what_only_it_may_read(kernel):
+    body = """
+      const device int* p = x + i * 37 % 64;
+      int first = i & 1 ? *p / 16 + 1 : *p * 3;
+      first -= *p;
+      int second = i < 64 ? x[i] * 5 + *p : 7;
+      second += *p;
+      int third = i & 2 ? y[i] * 3 : 1;
+      y[i] = 9;
+      out[i] = int4(first, second, third + y[i], 0);"""
+    i, x, out = np.arange(70), np.arange(64, dtype=np.int32) * 11, np.zeros((70, 4), np.int32)
+    run = kernel("device int4* out, const device int* x, device int* y", body)
+    run(out, at_page_end(x), i.astype(np.int32), threads=70)
+    p = x[i * 37 % 64]
+    first, second = np.where(i & 1, p // 16 + 1, p * 3), np.where(i < 64, i * 55 + p, 7)
+    np.testing.assert_array_equal(out.T[:3], [first - p, second + p, np.where(i & 2, i * 3, 1) + 9])
+
+
+@pytest.mark.parametrize("place", [64, 0, 56])
+def test_a_product_sees_what_the_one_before_stored_to_its_factor(kernel, place):
+    body = f"""
+      threadgroup float shared[192];
+      for (uint n = lane; n < 192; n += 32) shared[n] = x[n % 64];
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      simdgroup_float8x8 a, b, c;
+      for (int step = 0; step < 2; step++) {{
+        simdgroup_load(a, shared);
+        simdgroup_load(b, x + 64 + 64 * step);
+        simdgroup_multiply(c, a, b);
+        simdgroup_store(c, shared + {place} + 64 * step);
+        simdgroup_barrier(mem_flags::mem_threadgroup);
+      }}
+      for (uint n = lane; n < 192; n += 32) out[n] = shared[n];"""
+    x = np.random.default_rng(0).integers(-5, 5, (3, 8, 8)).astype(np.float32)
+    out, expected = np.zeros(192, np.float32), np.tile(x[0].ravel(), 3)
+    kernel("device float* out, const device float* x", body)(out, x, threads=32)
+    for step in range(2):
+        expected[place + 64 * step :][:64] = (expected[:64].reshape(8, 8) @ x[1 + step]).ravel()
+    np.testing.assert_array_equal(out, expected)

@@ -30,8 +30,14 @@ from .lanes import Lanes
 from .native import Effort
 from .prepare.inductions import split_inductions
 from .prepare.narrow_floats import widen_narrow_floats
+from .prepare.near_products import (
+    bring_products_together,
+    drop_simd_barriers,
+    load_factors_in_order,
+)
 from .prepare.pairs import split_pairs
 from .prepare.promotion import promote_in_loops
+from .prepare.shared_loads import merge_shared_loads
 from .prepare.strided_loops import StridedLoops
 from .prepare.sums_in_rows import keep_sums_in_rows
 from .prepare.yields import add_yields
@@ -187,10 +193,14 @@ PASSES: list[Pass[Lowering]] = [
     function_pass(expand_intrinsics, native=("llvm.prefetch",)),
     state_pass(_widen_narrow_floats),
     function_pass(edit.remove_dead_code),
+    function_pass(merge_shared_loads),
     function_pass(drop_repeated_checks),
     function_pass(promote_in_loops),
     function_pass(add_yields),
+    function_pass(drop_simd_barriers),
+    function_pass(bring_products_together),
     function_pass(fuse_products, MOST_FACTORS, lambda instr: instr.calls(effects.BARRIER)),
+    function_pass(load_factors_in_order),
     function_pass(keep_sums_in_rows),
     # Each thread gets its memory and its position.
     state_pass(_place_private_memory),

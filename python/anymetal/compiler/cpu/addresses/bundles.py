@@ -73,18 +73,6 @@ def find_bundles(block: Block, varying: set[Value]) -> dict[Instr, Bundle]:
     return {member: bundle for bundle in bundles for _, member in bundle.members}
 
 
-def find_copies(bundles: dict[Instr, Bundle]) -> dict[Instr, Instr]:
-    """For the place of each bundle that stores just what another loaded, the place of that one."""
-    copies = {}
-    for place, stores in bundles.items():
-        if place.op == "store" and place is stores.place:
-            values = [(offset, member.args[1]) for offset, member in stores.members]
-            first = values[0][1]
-            if isinstance(first, Instr) and first in bundles and bundles[first].members == values:
-                copies[place] = bundles[first].place
-    return copies
-
-
 def may_conflict(instr: Instr, access: Instr) -> bool:
     if access.op == "load" and not effects.writes(instr):
         return False

@@ -163,7 +163,7 @@ def _take_apart(lanes: Lanes, windows: Windows, whole: Value) -> list[Value]:
     builder = lanes.builder
     if _goes_by_blocks(lanes, windows):
         rows = [builder.shuffle(whole, places) for places in _block_rows(windows.run)]
-        return _transpose_blocks(builder, list(map(lanes.opaque, rows)))
+        return transpose_blocks(builder, list(map(lanes.opaque, rows)))
     if windows.is_in_lane_order and not windows.verbatim and not windows.run & windows.run - 1:
         return _deinterleave(builder, whole, windows.run)
     return [builder.shuffle(whole, places) for places in windows.places]
@@ -197,7 +197,7 @@ def _block_rows(run: int) -> list[list[int]]:
     ]
 
 
-def _transpose_blocks(builder: Builder, vectors: list[Value]) -> list[Value]:
+def transpose_blocks(builder: Builder, vectors: list[Value]) -> list[Value]:
     """Of each four vectors, transpose the 4 x 4 blocks that lie on top of each other."""
 
     def mix(first: Value, second: Value, block: tuple[int, ...]) -> Value:
@@ -225,7 +225,7 @@ def store(
     builder, order = lanes.builder, [-1] * sum(windows.lengths)
     places = windows.places
     if _goes_by_blocks(lanes, windows):
-        units = list(map(lanes.opaque, _transpose_blocks(builder, units)))
+        units = list(map(lanes.opaque, transpose_blocks(builder, units)))
         places = _block_rows(windows.run)
     for source, place in enumerate(itertools.chain(*places)):
         order[place] = source

@@ -33,6 +33,7 @@ from .regions import BUFFER, Regions
 
 _ONE_LANE = abi.LANE.pack()
 _BRIEF_STAGING = 4096  # at the start of the staging memory, for what is loaded at once
+_ONE_PIECE = 4096  # bytes of staging memory that are worth spending on one pointer
 Members = Sequence[tuple[int, Instr]]  # with their offsets from the first
 
 
@@ -191,13 +192,18 @@ class Bounds:
         # Where a pattern may fail there is a slow route anyway, which a large kernel uses for both.
         if (group.first.op == "store" and not group.are_fatal) or (checks and lanes.is_large):
             return Guarded(plan, [*others, inside])
-        table, places = _staged_layout(plan, group.size)
+        layout = _staged_layout(pattern, plan, group.size)
+        table, places, anchors = (
+            layout.table,
+            layout.places,
+            [plan.starts[n] for n in layout.anchors],
+        )
         place = 0 if group.are_fatal else self._reserve(group, places[-1])
         if place is None:
             return None
 
         def visit() -> None:
-            where = plan.starts, table, lanes.bits(mask)
+            where = anchors, table, lanes.bits(mask)
             if not group.are_fatal:
                 staging = self.exchange.staging(place)
                 self.exchange.visit_windows(Action.STAGE, group, region, *where, staging)
@@ -210,14 +216,15 @@ class Bounds:
             holds = lanes.every([check for check in checks if check not in others])
             self._unless(builder.invert(holds), visit)  # if not, the windows mean nothing
             if group.are_fatal:
-                return [FALSE if mask is FULL else holds, *plan.starts]
+                return [FALSE if mask is FULL else holds, *anchors]
             return [holds, *(self.exchange.staging(place + at) for at in places[:-1])]
 
-        holds, *starts = lanes.either(
+        holds, *chosen = lanes.either(
             lanes.every(others),
-            lambda: lanes.either(inside, lambda: [TRUE, *plan.starts], outside),
-            lambda: [FALSE, *plan.starts],
+            lambda: lanes.either(inside, lambda: [TRUE, *anchors], outside),
+            lambda: [FALSE, *anchors],
         )
+        starts = [builder.gep(chosen[anchor], distance) for anchor, distance in layout.windows]
         return Guarded(plan._replace(starts=starts), [holds] if checks else [], group.are_fatal)
 
     def _windows_are_inside(
@@ -305,12 +312,33 @@ def _multiples(step: int) -> list[int]:
     return [lane * step for lane in range(LANES)]
 
 
-def _staged_layout(plan: Windows, size: int) -> tuple[bytes, list[int]]:
-    """For lanes of `size` bytes: their abi::Lanes, and where the windows start and then end."""
-    sizes = [(length - plan.run) * plan.unit.size + size for length in plan.lengths]
+class _Layout(NamedTuple):
+    """Windows at fixed distances may be staged in one piece, and then need only one pointer."""
+
+    anchors: list[int]  # the first window of each piece
+    windows: list[tuple[int, int]]  # each one's piece, and its offset there
+    places: list[int]  # where the pieces start in the staging memory, and then end
+    table: bytes  # the abi::Lanes
+
+
+def _staged_layout(pattern: Pattern, plan: Windows, size: int) -> _Layout:
+    """For lanes of `size` bytes."""
+    apart = [(length - plan.run) * plan.unit.size + size for length in plan.lengths]
+    ranges, in_windows = pattern.ranges(), plan.lane_offsets
+    sizes = [high - low + size for low, high in ranges]
+    windows = [(number, 0) for number in range(len(apart))]
+    if sum(sizes) > min(max(sum(apart), _ONE_PIECE), abi.STAGING_BYTES):
+        sizes = apart
+    else:
+        for class_, at, (window, offset) in zip(
+            pattern.classes, pattern.offsets, in_windows, strict=True
+        ):
+            windows[window] = class_, at - offset - ranges[class_][0]
     places = [0, *itertools.accumulate(sizes)]
     table = []
-    for window, offset in plan.lane_offsets:
-        staged_at = (places[window] + offset) % abi.STAGING_BYTES  # or they are never staged
-        table.append(abi.LANE.pack(window=window, offset=offset, stagedAt=staged_at))
-    return b"".join(table), places
+    for window, offset in in_windows:
+        piece, start = windows[window]
+        staged_at = (places[piece] + start + offset) % abi.STAGING_BYTES  # or they are never staged
+        table.append(abi.LANE.pack(window=piece, offset=start + offset, stagedAt=staged_at))
+    anchors = [windows.index((piece, 0)) for piece in range(len(sizes))]
+    return _Layout(anchors, windows, places, b"".join(table))

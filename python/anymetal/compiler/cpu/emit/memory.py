@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
-from ...ir import types
+from ...ir import edit, types
 from ...ir.effects import moved_type
 from ...ir.types import CONSTANT, DEVICE, I32, I64, PTR, VOID, Type
-from ...ir.values import TRUE, Block, Instr, Value, zero
+from ...ir.values import TRUE, Function, Instr, Value, zero
 from ..access_kinds import AccessKind, hardly_fails
 from ..addresses import windows
-from ..addresses.bundles import Bundle, find_bundles, find_copies
+from ..addresses.bundles import Bundle, find_bundles
+from ..addresses.copies import Copy, find_copies
 from ..addresses.patterns import Pattern, Patterns
 from ..addresses.spaces import OWNED
 from ..addresses.windows import Windows
 from ..checks.bounds import Bounds, Guarded, Members
-from ..lanes import FULL, Lanes, wide
+from ..lanes import FULL, Lanes, constants, wide
+from .lane_runs import load_runs
 from .near_gathers import gather_near
 from .shared_copies import Shape, copy_lanes
 
@@ -45,21 +48,24 @@ def lane_addresses(lanes: Lanes, pointer: Value, first_buffer: int) -> Callable[
 
 class Memory:
     def __init__(
-        self, lanes: Lanes, patterns: Patterns, bounds: Bounds, blocks: list[Block]
+        self, lanes: Lanes, patterns: Patterns, bounds: Bounds, function: Function
     ) -> None:
         self.lanes = lanes
         self.builder = lanes.builder
         self.patterns = patterns
         self.bounds = bounds
         self.bundles: dict[Instr, Bundle] = {}
-        self._copies: dict[Instr, Instr] = {}
-        for block in blocks:
+        self._copies: dict[Instr, Copy] = {}
+        users = functools.cache(lambda: edit.users(function))
+        for block in function.blocks:
             bundles = find_bundles(block, lanes.varying)
             self.bundles |= bundles
-            self._copies |= find_copies(bundles)
+            self._copies |= find_copies(bundles, lanes.varying, users)
             bounds.find_neighbours(block, bundles)
         # What those loads got, which their stores need not transpose back.
-        self._verbatim: dict[Instr, list[Value]] = {place: [] for place in self._copies.values()}
+        self._verbatim: dict[Instr, list[Value]] = {
+            place: [] for copy in self._copies.values() for place in copy.sources.values()
+        }
         self._done: set[Instr] = set()  # loads that came with their bundle
 
     def access(self, instr: Instr, mask: Value) -> None:
@@ -143,6 +149,8 @@ class Memory:
         solid = owners is not None and -1 not in owners
         padded = _is_padded(instr, plan)
         maskable = owners is not None and plan.unit.size in target.masked_sizes
+        # LLVM would spread a mask over runs with gaps between them a bit at a time.
+        maskable &= solid or plan.run == 1 or bool(units)
         invariant = instr.space == CONSTANT and not instr.check
 
         def move(used: Value | None) -> Route:
@@ -280,7 +288,8 @@ class Memory:
         copyable = is_load or bundle.period >= bundle.size
         if not plan and not copyable:
             return False
-        units = self._verbatim[self._copies[bundle.place]] if bundle.place in self._copies else []
+        copy = self._copies.get(bundle.place)
+        units = copy.units(lanes, self._verbatim, unit) if copy else []
         verbatim = verbatim or bool(units)
         units = [] if is_load else units or self._pack(bundle, unit)
         plan = plan and plan._replace(verbatim=verbatim)
@@ -349,6 +358,20 @@ class Memory:
         )
         return builder.invert(lanes.any(builder.binary("and", mask, wrong)))
 
+    def _readable(self, members: Members, plan: Windows, mask: Value) -> Value:
+        """Each lane's address, or its place in the buffer if it is off or the host fills that."""
+        lanes, builder, (buffer,) = self.lanes, self.builder, plan.starts
+        places = builder.gep(buffer, constants(I64, plan.firsts), plan.unit.size)
+
+        def by_host() -> list[Value]:
+            self.bounds.move(members, mask, buffer)
+            return [places]
+
+        def in_place() -> list[Value]:
+            return [builder.select(mask, lanes.vector(members[0][1].args[0]), places)]
+
+        return self._checked(members, mask, False, in_place, by_host)[0]
+
     def _copy_lanes(
         self, members: Members, plan: Windows, units: list[Value], mask: Value, hardly_ever: bool
     ) -> list[Value]:
@@ -358,6 +381,10 @@ class Memory:
         shape = Shape(plan.unit, plan.run, plan.run > 1 and not plan.verbatim, hardly_ever)
         if members[0][1].check and (shape.is_transposed if hardly_ever else lanes.is_minor):
             return copy_lanes(lanes, self.bounds, members, shape, units, mask)
+        if not units and not hardly_ever and not lanes.runs_seldom:
+            return load_runs(
+                lanes, self._readable(members, plan, mask), plan.unit, plan.run, plan.verbatim
+            )
         (buffer,), run = plan.starts, types.vector(plan.unit, plan.run)
         if units:
             windows.store(lanes, plan, units)

@@ -24,7 +24,8 @@ from .memory import lane_addresses
 _LINE = 64
 _SHORT_ITERATIONS_AHEAD = 8
 _LONG_STEP = 1024
-_FOR_READING_INTO_LEVEL_2 = [Const(I32, 0), Const(I32, 2), Const(I32, 1)]
+_FOR_READING, _DATA = Const(I32, 0), Const(I32, 1)
+_INTO_LEVEL_1, _INTO_LEVEL_2 = Const(I32, 3), Const(I32, 2)
 
 
 class Advance(NamedTuple):
@@ -96,7 +97,7 @@ def _advance(
     for counter in loop.header.phis:
         following = counter.incoming(loop.latches[0])
         for factor in (factor for term, factor in terms if term is counter):
-            step = sum_of(following)
+            step = _through_phis(sum_of(following), counter, loop)
             if step.factors.pop(counter, 0) != 1 or any(
                 t in inside or t in varying for t in step.factors
             ):
@@ -105,6 +106,19 @@ def _advance(
             for term, times in step.factors.items():
                 factors[term] = factors.get(term, 0) + factor * times
     return Sum(factors, constant) if factors or constant else None
+
+
+def _through_phis(following: Sum, counter: Instr, loop: Loop) -> Sum:
+    """Where paths through the loop advance a counter each in its own way, any that moves it."""
+    work, seen = [following], set(loop.header.phis)
+    for found in work:  # it grows meanwhile
+        if counter in found.factors and (found.constant or len(found.factors) > 1):
+            return found
+        for term in found.factors:
+            if isinstance(term, Instr) and term.op == "phi" and term not in seen:
+                seen.add(term)
+                work += map(sum_of, term.args)
+    return following
 
 
 def prefetch(lanes: Lanes, patterns: Patterns, advance: Advance) -> None:
@@ -118,7 +132,8 @@ def prefetch(lanes: Lanes, patterns: Patterns, advance: Advance) -> None:
 
     def ask(address: Value) -> None:
         ahead = builder.gep(address, distance)
-        builder.call("llvm.prefetch.p0", VOID, ahead, *_FOR_READING_INTO_LEVEL_2)
+        level = _INTO_LEVEL_1 if advance.by_tile else _INTO_LEVEL_2
+        builder.call("llvm.prefetch.p0", VOID, ahead, _FOR_READING, level, _DATA)
 
     if pattern := patterns.of(load.args[0]):
         places = zip(pattern.classes, pattern.offsets, strict=True)

@@ -209,7 +209,7 @@ def _comes_first(loop: Loop, graph: Graph) -> bool:
     work, seen = [loop.header], {loop.header}
     for block in work:  # it grows meanwhile
         for instr in block.instrs:
-            is_own = instr.space in OWNED or instr.calls((effects.BARRIER, effects.SIMD_BARRIER))
+            is_own = instr.space in OWNED or instr.calls(effects.BARRIER)
             if effects.writes(instr) and not is_own:
                 return False
         work += (new := [source for source in graph.predecessors[block] if source not in seen])

@@ -39,7 +39,7 @@ class InstructionVectoriser:
         self.patterns = Patterns(
             lanes, find_texel_offsets(lanes, function.instrs()), bounds.driver.layout.row
         )
-        self._memory = Memory(lanes, self.patterns, bounds, function.blocks)
+        self._memory = Memory(lanes, self.patterns, bounds, function)
         self._calls = Calls(lanes, function, callees)
         self._products = Products(lanes, function, graph)
         self._reductions = Reductions(lanes, function, graph, divergence)
@@ -73,7 +73,7 @@ class InstructionVectoriser:
             builder.emit("fence", VOID)
         elif instr.calls(effects.BARRIER):
             builder.call(instr.name, VOID)
-        elif not instr.calls(effects.SIMD_BARRIER) and not (op == "gep" and instr in lanes.varying):
+        elif op != "gep" or instr not in lanes.varying:
             lanes.values[instr] = self._compute(instr, mask)
         self._products.after(instr)
         for advance in self._advances.get(instr, ()):
