@@ -136,22 +136,31 @@ class Model:
             case t.TileMove():
                 self.move_tile(node, mask)
             case t.TileProduct():
-                places = filter(None, (node.left, node.right, node.addend))
+                places = [place for place in (node.left, node.right, node.addend) if place]
                 tiles = [self.load(place, self.address(place, mask), mask) for place in places]
                 product = matrices.tile_product(tiles, node.target.type.element, mask)
+                self.note_sources(node.target, *places)
                 self.store(node.target, self.address(node.target, mask), product, mask)
         return mask
+
+    def note_sources(self, target: t.Place, *sources: t.Place) -> None:
+        """For a subclass: what the next store to an 8 x 8 matrix, or from one, is made of."""
 
     def move_tile(self, node: t.TileMove, mask: np.ndarray) -> None:
         element, tile = node.tile.type.element, self.address(node.tile, mask)
         operands = (self.value(x, mask) for x in (node.pointer, node.stride, *node.origin))
         pointers = matrices.tile_addresses(element, node.transposed, mask, *operands)
+        cells = {t.Pointee(node.pointer, node.stride): at for at in pointers}  # only for their type
         if node.op == "load":
-            pair = np.column_stack([self.memory.load(at, element, mask) for at in pointers])
+            pair = np.column_stack([self.load(cell, at, mask) for cell, at in cells.items()])
+            self.note_sources(node.tile, *cells)
             self.store(node.tile, tile, pair, mask)
-        else:
-            for at, value in zip(pointers, self.load(node.tile, tile, mask).T, strict=True):
-                self.memory.store(at, element, value, mask)
+            return
+        for (cell, at), value in zip(
+            cells.items(), self.load(node.tile, tile, mask).T, strict=True
+        ):
+            self.note_sources(cell, node.tile)
+            self.store(cell, at, value, mask)
 
     def loop(self, node: t.Loop, mask: np.ndarray, exits: Exits) -> np.ndarray:
         if node.start:
@@ -246,6 +255,8 @@ class Model:
             case t.Swizzle():
                 columns = node.components if isinstance(node.type, Vector) else node.components[0]
                 return self.value(node.value, mask)[:, columns]
+            case t.RoundedSum():
+                return simd.rounded_sum(self.value(node.arguments[0], mask), mask)
             case t.Builtin():
                 args = [self.value(argument, mask) for argument in node.arguments]
                 is_simd = node.name.startswith(("simd_", "quad_"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import mmap
 import warnings
@@ -104,9 +105,25 @@ def run(program: t.Program, kernel: Callable[..., None], fills_gpu: bool = False
     """The first difference from the model, if there is one."""
     answers = expected(program)
     bindings = [Binding(variable, index) for index, variable in enumerate(answers)]
-    launch(program, kernel, [binding.argument() for binding in bindings], fills_gpu)
+    arguments = [binding.argument() for binding in bindings]
+    if program.grid.repeatable:
+        _run_on_zeros(bindings, lambda: launch(program, kernel, arguments, fills_gpu))
+    launch(program, kernel, arguments, fills_gpu)
     differences = (binding.difference(answers[binding.variable]) for binding in bindings)
     return next(filter(None, differences), None)
+
+
+def _run_on_zeros(bindings: list[Binding], call: Callable[[], None]) -> None:
+    """Whatever a back end keeps of an array must not outlast the dispatch."""
+    import anymetal
+
+    arrays = [binding for binding in bindings if isinstance(binding.variable.type, Array)]
+    for binding in arrays:
+        binding.bytes[:] = 0
+    with contextlib.suppress(anymetal.KernelError):  # it was not drawn for these
+        call()
+    for binding in arrays:
+        binding.bytes[:] = binding.variable.data
 
 
 def launch(

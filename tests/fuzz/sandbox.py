@@ -94,7 +94,7 @@ class _StraysInCalls(CallGenerator, StrayGenerator):
 
 
 def program_of(seed: int, strays: bool) -> Program:
-    if seed >= FIRST_FAMILY_SEED and not strays:
+    if seed >= FIRST_FAMILY_SEED:  # with `strays`, these only get arrays that are too short
         return generate(seed, family_of(seed))
     if seed >= FIRST_SEED:
         return generate(seed, _StraysInCalls if strays else CallGenerator)
@@ -110,8 +110,10 @@ def serve(connection: Connection) -> None:
             return
         try:
             program = program_of(program, strays) if isinstance(program, int) else program
+            fills_gpu = (device or "").startswith("cuda")
             if strays:  # a call may compile another form of the kernel, so it gets as long
-                connection.send(run_trials(program, compiled(program, device)))
+                prepare = loaded if program.grid.repeatable else compiled
+                connection.send(run_trials(program, prepare(program, device), fills_gpu))
                 continue
             # After compile(), a small dispatch takes the general code. Most get their own, which
             # is also half the work.
@@ -120,7 +122,7 @@ def serve(connection: Connection) -> None:
                 connection.send(None)
             else:
                 kernel = loaded(program, device)
-            difference = run(program, kernel, fills_gpu=(device or "").startswith("cuda"))
+            difference = run(program, kernel, fills_gpu)
             connection.send(("wrong", difference) if difference else ("right", ""))
         except UndefinedError as error:
             connection.send(("undefined", str(error)))

@@ -41,6 +41,14 @@ def call(name: str, type_: Number, args: list[np.ndarray], mask: np.ndarray) -> 
     return _shuffle(op, args, operand, mask, width)
 
 
+def rounded_sum(value: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Neighbours first, then neighbouring pairs, and so on."""
+    sums = np.where(mask, value, 0).astype(value.dtype)
+    for _ in range(5):
+        sums = sums[::2] + sums[1::2]
+    return np.repeat(sums, 32)
+
+
 def read_lane(value: np.ndarray, lane: np.ndarray, mask: np.ndarray, width: int) -> np.ndarray:
     source = np.arange(len(mask)) // width * width + lane % width
     result = value[source]

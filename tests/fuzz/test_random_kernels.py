@@ -27,7 +27,13 @@ def test_a_random_kernel_agrees_with_the_model(device, sandbox_for, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 100))]
+    "seed",
+    [
+        *range(4),
+        FAMILIES[3],
+        FAMILIES[6],
+        *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 100)),
+    ],
 )
 def test_a_random_kernel_that_strays_gets_the_models_verdict(device, sandbox_for, seed):
     if device == "metal":

@@ -203,6 +203,11 @@ class Builtin(Expression):
 
 
 @node
+class RoundedSum(Builtin):
+    """A `simd_sum` of floats that may round, whose order therefore shows."""
+
+
+@node
 class MatrixOp(Expression):
     """What has a floatNxM among its operands, or makes one from its columns."""
 

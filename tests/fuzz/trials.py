@@ -20,9 +20,9 @@ Finding = tuple[str, str]  # the fields of a sandbox's Outcome
 MAX_CUTS = 4
 
 
-def run_trials(program: t.Program, kernel: Callable[..., None]) -> Finding:
+def run_trials(program: t.Program, kernel: Callable[..., None], fills_gpu: bool = False) -> Finding:
     drawn = judge(program, Trial())
-    caller = Caller(program, kernel)
+    caller = Caller(program, kernel, fills_gpu)
     for trial in trials(drawn):
         try:
             verdict = drawn if trial == Trial() else judge(program, trial)
@@ -50,8 +50,8 @@ def trials(drawn: Verdict) -> Iterator[Trial]:
 
 
 class Caller:
-    def __init__(self, program: t.Program, kernel: Callable[..., None]) -> None:
-        self.program, self.kernel = program, kernel
+    def __init__(self, program: t.Program, kernel: Callable[..., None], fills_gpu: bool) -> None:
+        self.program, self.kernel, self.fills_gpu = program, kernel, fills_gpu
         self.lines = {
             int(site): number
             for number, line in enumerate(source_of(program).split("\n"), 1)
@@ -87,7 +87,7 @@ class Caller:
         with warnings.catch_warnings(record=True) as seen:
             warnings.simplefilter("always")
             try:
-                launch(self.program, self.kernel, arguments)
+                launch(self.program, self.kernel, arguments, self.fills_gpu)
             except anymetal.KernelError as raised:
                 error = str(raised)
         return error, [str(x.message) for x in seen if x.category is anymetal.KernelWarning]

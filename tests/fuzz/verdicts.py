@@ -120,6 +120,8 @@ class Tracker(Model):
                 return (node.index,)
             case t.Pointee():
                 return node.pointer, node.index
+            case t.TileMove():
+                return node.pointer, node.stride, *node.origin
             case t.Exchange():
                 return node.value, node.lane
             case t.Ternary() if not (_only_computes(node.yes) and _only_computes(node.no)):
@@ -140,6 +142,12 @@ class Tracker(Model):
         elif isinstance(node, t.Exchange):
             self.feeds[node.target] = ()
         return super().execute(node, mask, exits)
+
+    def note_sources(self, target: t.Place, *sources: t.Place) -> None:
+        """Any element of a matrix may go into any other."""
+        groups = np.bitwise_or.reduce(self.of(*sources).reshape(-1, 32), axis=1)
+        self.latest[whole := t.Node()] = np.repeat(groups, 32)
+        self.feeds[target] = (whole,)
 
     def evaluate(self, node: t.Expression, mask: np.ndarray) -> np.ndarray:
         match node:

@@ -15,6 +15,7 @@ from anymetal.compiler.textures.known import Known
 
 from ..compiler import test_pure_calls
 from ..fuzz.__main__ import program_of
+from ..fuzz.families import FIRST_FAMILY_SEED
 from ..fuzz.generator import generate
 from ..fuzz.printer import source_of
 from ..language import test_calls
@@ -92,6 +93,12 @@ def test_the_yardstick_assembles(assembled):
 def test_a_random_kernel_assembles(assembled, seed):
     (ir,) = kernels_of(source_of(generate(seed)))
     assembled(ir, (TUNED, PORTABLE)[seed % 2], (75, 80, 90)[seed % 3])
+
+
+@pytest.mark.parametrize("seed", range(FIRST_FAMILY_SEED, FIRST_FAMILY_SEED + 10, 3))
+def test_a_random_kernel_of_each_family_assembles(assembled, seed):
+    (ir,) = kernels_of(source_of(program_of(seed, strays=False)))
+    assembled(ir, PORTABLE)
 
 
 @pytest.mark.parametrize(

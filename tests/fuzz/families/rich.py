@@ -89,7 +89,12 @@ class RichGenerator(Generator):
         s = self.s
         self.budget = s.randint(6, 14)
         more = {self.records: 3, self.reinterpreted: 3, self.float_bits: 2, self.matrices: 3}
-        more |= {self.sums: 3 * (not s.plain), self.tiles: 3 * (not s.plain), self.flagged: 1}
+        more |= {
+            self.sums: 3 * (not s.plain),
+            self.rounded_sums: 2 * (not s.plain),
+            self.tiles: 3 * (not s.plain),
+            self.flagged: 1,
+        }
         self.simple |= {draw: weight * s.choice([0.1, 1, 4]) for draw, weight in more.items()}
 
     def local(self, value: t.Expression, body: Statements) -> t.Variable:
@@ -273,6 +278,18 @@ class RichGenerator(Generator):
                 t.assign(term, t.builtin(f"simd_{'min' if s.chance(0.1) else name}", value))
             )
         return [t.Block((*body, *(self.effects.observe(t.Load(term)) for term in terms)))]
+
+    def rounded_sums(self, scope: Scope) -> Statements:
+        """Joined or not, float sums keep their order."""
+        body: Statements = []
+        terms = []
+        for _ in range(self.s.choice([1, 2, 3, 4, 5, 8])):
+            noise = (t.Load(self.effects.hash) + self.e.leaf(scope, UINT)) * 2654435761
+            number = t.Cast(FLOAT, noise & 0x83FF_FFFF | 0x3C00_0000, bitwise=True)
+            terms.append(self.local(number, body))
+        sums = [self.local(t.RoundedSum(FLOAT, "simd_sum", (t.Load(x),)), body) for x in terms]
+        bits = (t.Cast(UINT, t.Load(total), bitwise=True) for total in sums)
+        return [t.Block((*body, *map(self.effects.observe, bits)))]
 
     def tiles(self, scope: Scope) -> Statements:
         """8 x 8 products wherever whole SIMD groups happen to be."""
