@@ -1,5 +1,6 @@
 #include "backends/cuda/modules.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -73,6 +74,7 @@ Code::Code(const Device& device, const Variant& variant, const Value& record, st
       batch_(numberUpTo(kMaxBatch, record["batch"])) {
   if (batch_ == 0) throw core::wire::Malformed("a batch is empty");
   hasLoops_ = !variant.portable && record["has_loops"].number() != 0;
+  if (!variant.portable) coarsenings_ = Coarsenings(record);
   const Value* bounds = record.find("bounds");
   if (!bounds) return;
   bounds_ = core::readBoundsPlan(*bounds);
@@ -86,10 +88,33 @@ Code::Code(const Device& device, const Variant& variant, const Value& answer)
 const std::shared_ptr<const Code>& Code::with(Policy policy) const {
   Other& other = others_[policy == Policy::kTrack ? 0 : 1];
   if (other.isKnown.load(std::memory_order_acquire)) return other.code;
-  const core::AddressLock lock(&other);
-  if (other.isKnown) return other.code;
   Variant variant = variant_;
   variant.policy = policy;
+  return lowered(other, variant);
+}
+
+const Code& Code::codeFor(const abi::Arguments& arguments, const core::Extent& block) const {
+  const auto number =
+      coarsenings_.choose(arguments.parameters, block[0], device_.multiprocessors());
+  if (!number) return *this;
+  Other& other = coarsened_.at(*number);
+  if (other.isKnown.load(std::memory_order_acquire)) return *other.code;
+  Variant variant = variant_;
+  variant.coarsening = coarsenings_.shape(*number);
+  return *lowered(other, variant);
+}
+
+core::Extent Code::blocksFor(const abi::Arguments& arguments, const core::Extent& block) const {
+  core::Extent blocks = countBlocks(arguments, block, batch_);
+  for (size_t axis = 0; axis < 2; ++axis) {
+    blocks[axis] /= std::max<uint32_t>(variant_.coarsening[axis], 1);
+  }
+  return blocks;
+}
+
+const std::shared_ptr<const Code>& Code::lowered(Other& other, const Variant& variant) const {
+  const core::AddressLock lock(&other);
+  if (other.isKnown) return other.code;
   try {
     other.code = std::make_shared<const Code>(
         device_, variant, core::lowerIr(ir_, variant.request(device_.architecture())));
@@ -108,7 +133,8 @@ void Code::launch(abi::Arguments& arguments, Stream stream) const {
 
 void Code::preload(const abi::Arguments& arguments) const {
   const core::Extent block = blockOf(arguments);
-  functionFor(block, countBlocks(arguments, block, batch_));
+  const Code& code = codeFor(arguments, block);
+  code.functionFor(block, code.blocksFor(arguments, block));
 }
 
 // The assembler saves registers so that many threads fit a multiprocessor, even if a loop must then

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "backends/cuda/coarsenings.h"
 #include "backends/cuda/device.h"
 #include "backends/cuda/launches.h"
 #include "backends/cuda/plan.h"
@@ -20,7 +21,7 @@ namespace anymetal::cuda {
 class Code {
  public:
   // Of the compiler's answer, or of what a library has stored of one, which `record` then is.
-  // `ir` is what it was made from. It is needed only if it may need a rehearsal.
+  // `ir` is what it was made from. It is needed only for a rehearsal or a coarsening.
   Code(const Device& device, const Variant& variant, const core::wire::Value& record,
        std::string ptx, std::string ir);
   Code(const Device& device, const Variant& variant, const core::wire::Value& answer);
@@ -39,9 +40,10 @@ class Code {
   template <typename Visit>
   void forEachLaunch(abi::Arguments& arguments, Visit visit) const {
     const core::Extent block = blockOf(arguments);
-    const core::Extent blocks = countBlocks(arguments, block, batch_);
-    Function function = functionFor(block, blocks);
-    const uint32_t sharedBytes = variableBytes_ + arguments.bounds.sharedBytes;
+    const Code& code = codeFor(arguments, block);
+    const core::Extent blocks = code.blocksFor(arguments, block);
+    Function function = code.functionFor(block, blocks);
+    const uint32_t sharedBytes = code.variableBytes_ + arguments.bounds.sharedBytes;
     forEachGrid(arguments.parameters, blocks, [&](const core::Extent& grid) {
       visit(Configuration{function, grid, block, sharedBytes});
     });
@@ -65,6 +67,10 @@ class Code {
     std::shared_ptr<const Code> code;
   };
 
+  const std::shared_ptr<const Code>& lowered(Other& other, const Variant& variant) const;
+  // This, or a coarsened form of it, which has the same checks and takes the same arguments.
+  const Code& codeFor(const abi::Arguments& arguments, const core::Extent& block) const;
+  core::Extent blocksFor(const abi::Arguments& arguments, const core::Extent& block) const;
   Function functionFor(const core::Extent& block, const core::Extent& blocks) const;
   Function load(uint32_t threads) const;
   Function loadWith(uint32_t registers, std::string_view directive = {}) const;
@@ -79,7 +85,9 @@ class Code {
   uint32_t batch_ = 1;
   bool hasLoops_ = false;
   uint32_t variableBytes_ = 0;  // of dynamic shared memory, before the threadgroup parameters
+  Coarsenings coarsenings_;
   mutable std::array<Other, 2> others_;
+  mutable std::array<Other, Coarsenings::kMost> coarsened_;
   mutable std::atomic<Function> forFewThreads_{nullptr};
   mutable Function unlimited_ = nullptr;
   mutable std::atomic<uint32_t> unlimitedThreads_{0};  // 0 until it is loaded

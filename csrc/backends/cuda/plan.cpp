@@ -66,6 +66,7 @@ Value Variant::request(int capability) const {
                       {"small", int64_t{small}},
                       {"from_start", int64_t{fromStart}},
                       {"whole", int64_t{whole}},
+                      {"coarsening", listOf(coarsening)},
                       {"group_size", listOf(groupSize)},
                       {"threadgroup_lengths", listOf(threadgroupLengths)},
                       {"value_bytes", int64_t{valueBytes}},

@@ -33,6 +33,8 @@ struct Variant {
   // By threadgroup index. Checks are cheaper if they are known. All zeros if they are not.
   std::array<uint16_t, abi::kBindings> threadgroupLengths{};
   core::TextureVariant textures = {};
+  // The threadgroups that a block runs along x and y. Zeros for the usual code: Code sets it.
+  std::array<uint8_t, 2> coarsening{};
 
   bool operator==(const Variant& other) const;
   bool equalsButForLengths(const Variant& other) const;

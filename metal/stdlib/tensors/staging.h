@@ -41,8 +41,11 @@ struct stage {
     return by_rows ? index(row, column) : index(column, row);
   }
 
-  // A thread's numbers lie at its own position plus theirs.
-  static uint own() { return uint(simdgroup()) % (Threads / 32) * 32 + lane(); }
+  // A thread's numbers lie at its own position plus theirs. Positions are in the warp's order
+  // (compiler/ptx/lanes.py), since banks serve the lanes that are neighbours there.
+  static uint own() {
+    return uint(simdgroup()) % (Threads / 32) * 32 + position<bits("03124")>(lane(), 0);
+  }
   static uint line(uint i) { return i / 8 * (Threads / runs); }
 
   void fetch(const Factor& from, int top, int left) {

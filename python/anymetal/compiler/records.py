@@ -196,13 +196,23 @@ class LaneLayout(NamedTuple):
     full: bool  # every SIMD group has 32 threads
 
 
+class Coarsening(TypedDict):
+    """How many threadgroups one block could run along each axis: see compiler/ptx/coarsening."""
+
+    x: int
+    y: int
+    least_warps: int  # that each multiprocessor must then get, for it to pay
+
+
 class PtxCode(NamedTuple):
     ptx: str
     batch: int  # the Metal threads that one CUDA thread runs
     shared_bytes: int  # of dynamic shared memory, which come before the threadgroup parameters
     has_loops: bool  # and launch bounds, so that it may gain from more registers
     bounds: BoundsPlan
-    ir: str  # what it was made from, if the host may need a rehearsal of it. Otherwise empty
+    ir: str  # what it was made from, if the host may need another variant of it. Otherwise empty
+    coarsenings: list[Coarsening]  # the best first
+    zero_bits: list[list[int]]  # that they need: the offset of a word in the parameters, and a mask
 
 
 class NativeCode(NamedTuple):

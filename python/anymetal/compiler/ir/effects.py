@@ -69,8 +69,10 @@ PRIMITIVES = (
     TEXTURE, TEXEL_OUTSIDE, *MARKS, ALL_LANES, COHERENT, REACHED,
 )  # fmt: skip
 _STAY_IN_PLACE = (*SIMD_CALLS, "llvm.masked.", TEXTURE, PURE)  # the last is too dear to repeat
+_PLAIN_ASSEMBLY = 'asm "'  # without `sideeffect`
 _WRITE_NOTHING = (
     *SIMD_CALLS, LANE, OPAQUE_TRUE, OUTSIDE_READ, REGION, IN_FRAME, PURE, *MARKS, COHERENT, REACHED,
+    _PLAIN_ASSEMBLY,
 )  # fmt: skip
 MAY_STAY = TERMINATORS | ACCESSES | {"call", "fence"}  # any other operation only computes
 

@@ -32,6 +32,8 @@ _METADATA_FLAGS = {
     "unsplit": ", !unpredictable !1",  # one branch, though its condition is an `or`
     "invariant": ", !invariant.load !1",
     "copy": "",
+    "early": "",
+    "untested": "",
 }
 _INFIX = BINARY | {"icmp", "fcmp"}  # one type, and two values
 _LOOP_HINTS = {

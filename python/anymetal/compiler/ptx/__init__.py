@@ -21,18 +21,20 @@ from ..passes.intrinsics import expand_intrinsics
 from ..passes.loops import normalise_loops
 from ..passes.scalarise import scalarise
 from ..pipeline import function_pass, module_pass, state_pass
-from ..records import BoundsPlan, PtxCode
+from ..records import BoundsPlan, Coarsening, PtxCode
 from ..textures.expand import expand_textures
 from . import abi, checks, native
 from .arithmetic import choose_instructions
 from .batching import batch_threads
+from .coarsening import coarsen, offer_coarsenings, pipeline_loops, stagger_loads
 from .converge import converge
+from .conversions import convert_by_adding
 from .hazards import keep_lock_step
 from .inputs import Turn, bind_inputs
 from .lanes import LaneOrder
 from .matrices import MOST_FACTORS, expand_products
 from .memory import Memory
-from .merging import merge_accesses
+from .merging import merge_accesses, test_early_loads
 from .parameters import Signature, bind_memory
 from .ragged import unroll_ragged_loops
 from .unrolling import hint_unrolling
@@ -68,6 +70,7 @@ class _Lowering(pipeline.State):
         # The host shapes the blocks by this, so it is asked before any code is left out.
         self.independent = not entry.observes_group(module)
         self.turn: Turn | None = None
+        self.offers: tuple[list[Coarsening], list[list[int]]] = [], []
 
     def outer_values(self) -> Iterable[Value]:
         return (*self.turn, *self.signature.arguments) if self.turn else ()
@@ -87,13 +90,32 @@ def _end_waits_on_error(state: _Lowering) -> None:
     checks.end_waits_on_error(state.kernel, state.analyse_memory(), state.plan)
 
 
-def _fuse_products(state: _Lowering) -> None:
+def _fuse_products(state: _Lowering, most_factors: int = MOST_FACTORS) -> None:
     """Not past a write, after which their factors could not be loaded again."""
     fuse_products(
         state.kernel,
-        MOST_FACTORS,
+        most_factors,
         lambda i: effects.writes(i) and not i.calls(effects.SIMD_BARRIER),
     )
+
+
+def _coarsen(state: _Lowering) -> None:
+    module, variant = state.module, state.variant
+    if variant.coarsening:
+        coarsen(module, variant, state.capability)
+        _fuse_products(state, len(list(state.kernel.instrs())))
+    elif variant.group_size and not state.independent and not state.plan["tracks"]:
+        state.offers = offer_coarsenings(module, variant, state.capability)
+
+
+def _mark_early_loads(state: _Lowering) -> None:
+    state.analyse_memory().mark_early_loads()
+
+
+def _pipeline_loops(state: _Lowering) -> None:
+    if state.variant.coarsening:
+        stagger_loads(state.kernel)
+        pipeline_loops(state.kernel)
 
 
 def _expand_products(state: _Lowering) -> None:
@@ -166,6 +188,7 @@ def _report_strays(state: _Lowering) -> None:
 def _bind_memory(state: _Lowering) -> None:
     # Either may take more threadgroup memory than Metal allows.
     all_dynamic = state.plan["tracks"] or STAGING in state.module.globals
+    all_dynamic |= bool(state.variant.coarsening)
     state.shared_bytes = bind_memory(state.module, state.signature, state.variant, all_dynamic)
 
 
@@ -190,9 +213,14 @@ _PASSES: list[pipeline.Pass[_Lowering]] = [
     # Free the usual case of checks, and make its accesses wide.
     state_pass(_trust_references),
     module_pass(checks.drop_repeated_checks),
+    state_pass(_coarsen),
+    state_pass(_mark_early_loads),
     state_pass(_version_loops),
     state_pass(_version_blocks),
     state_pass(_merge_accesses),
+    state_pass(_pipeline_loops),
+    function_pass(test_early_loads),
+    function_pass(convert_by_adding),
     state_pass(_mark_accesses),
     # Make a warp behave as a SIMD group does.
     state_pass(_bind_inputs),
@@ -227,9 +255,15 @@ def lower(ir: str, capability: int, variant: Variant) -> PtxCode:
     # Code for blocks of any size cannot tell the assembler how many registers it may take.
     has_loops = bool(state.graph.loops) and (state.independent or bool(variant.group_size))
     has_loops &= state.batch == 1  # a batch has its registers already
-    needs_ir = _may_need_rehearsal(state.plan)
+    needs_ir = _may_need_rehearsal(state.plan) or state.offers[0]
     return PtxCode(
-        text, state.batch, state.shared_bytes, has_loops, state.plan, ir if needs_ir else ""
+        text,
+        state.batch,
+        state.shared_bytes,
+        has_loops,
+        state.plan,
+        ir if needs_ir else "",
+        *state.offers,
     )
 
 

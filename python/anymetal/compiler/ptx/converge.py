@@ -136,11 +136,14 @@ class _Converger:
 
     def _subtree(self, loop: Loop, node: Block, active: Value) -> None:
         """Write `node` and all that it dominates in the body of `loop`, for the whole warp."""
-        start = len(self.waiting)
-        if self.graph.loop_of[node] is loop:
+        start, inner = len(self.waiting), self.graph.loop_of[node]
+        if inner is loop:
             self._block(node, active)
+        elif self.collective.isdisjoint(inner.blocks):
+            self._forget(self.leaves.get(node, []))
+            self._guard(active, lambda: self._keep(node, frozenset(inner.blocks)))
         else:
-            self._loop(self.graph.loop_of[node], active)
+            self._loop(inner, active)
         for child in self.children.get((loop, node), ()):
             certain = all(target is child for target in self.waiting[start:])
             self.waiting[start:] = [t for t in self.waiting[start:] if t is not child]

@@ -114,10 +114,18 @@ class _Hazards:
         if not parted:
             return False
         before, after, found = self._flow(forwards=True), self._flow(forwards=False), False
-        exits = {target for loop in divergence.loops for _, target in loop.exits}
-        for block in divergence.joins | exits:
+        # The order of what comes after a loop is kept where the loop is left.
+        loops = {*divergence.loops}
+        for block in divergence.joins | {t for loop in divergence.loops for _, t in loop.exits}:
+            loops.update(loop for loop in graph.loops if block in loop.blocks)
+        inside = {
+            loop: sum(bit for instr, bit in self.bit.items() if self.homes[instr] in loop.blocks)
+            for loop in (graph.root, *loops)
+        }
+        for block in divergence.joins | {target for loop in loops for _, target in loop.exits}:
             earlier = (self.accesses[number] for number in _members(before[block] & parted))
-            if any(self.conflicts[instr] & after[block] for instr in earlier):
+            later = after[block] & inside.get(graph.loop_of[block], -1)
+            if any(self.conflicts[instr] & later for instr in earlier):
                 barrier = Instr("call", VOID, [])
                 barrier.name, found = effects.SIMD_BARRIER, True
                 block.instrs.insert(len(block.phis), barrier)

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..ir import effects, entry
+from ..ir.cfg import Graph
 from ..ir.origins import UNKNOWN, Origin, Origins
 from ..ir.types import DEVICE, THREADGROUP
 from ..ir.values import ACCESSES, Argument, Function, Instr, Module
 from . import abi
 from .variant import Variant
+
+# A flag on a load from a buffer, before which the kernel cannot have written to any.
+EARLY = "early"
 
 
 def is_ordered(instr: Instr) -> bool:
@@ -82,6 +86,35 @@ class Memory:
         targets = self.targets[instr]
         plain = instr.op == "load" and not is_ordered(instr)
         return plain and bool(targets) and all(map(self.never_changes, targets))
+
+    def is_settled(self, instr: Instr) -> bool:
+        """Whether a load would give the same at any earlier point."""
+        return EARLY in instr.flags or self.is_invariant(instr)
+
+    def mark_early_loads(self) -> None:
+        """Those in loops, of arrays that an output may overlap."""
+        graph = Graph(self._function)
+        work = [block for block in graph.order if any(map(self._may_change_buffer, block.instrs))]
+        late = set(work)
+        while work:
+            work += (target for target in work.pop().successors if target not in late)
+            late.update(work)
+        for block in graph.order:
+            for instr in block.instrs if graph.loop_of[block].parent and block not in late else ():
+                is_plain = instr.op == "load" and not is_ordered(instr)
+                if is_plain and not self.is_settled(instr) and self.is_in_buffers(instr):
+                    instr.flags += (EARLY,)
+
+    def is_in_buffers(self, access: Instr) -> bool:
+        return bool(self.targets[access]) and all(map(self.is_buffer, self.targets[access]))
+
+    def _may_change_buffer(self, instr: Instr) -> bool:
+        """An atomic or a fence may also show what another threadgroup has written."""
+        targets = self.targets.get(instr)
+        if targets is None:
+            return instr.op == "fence" or instr.calls(effects.FENCE)
+        is_local = all(self.is_shared(target) or self.is_private(target) for target in targets)
+        return effects.writes(instr) and not is_local
 
     def reads_what_kernel_writes(self, instr: Instr) -> bool:
         return not self._written.isdisjoint(self.targets.get(instr, ()))

@@ -26,6 +26,7 @@ class Variant(NamedTuple):
     threadgroup_lengths: Sequence[int] = ()  # by threadgroup index; empty if they may vary
     textures: Known = NOTHING_KNOWN
     overlapping: int = 0  # a bit for each buffer index that is an exception to `apart`
+    coarsening: Sequence[int] = ()  # x and y of one that the usual code has offered
 
     @classmethod
     def of(cls, request: Mapping[str, Any]) -> Variant:
@@ -47,6 +48,7 @@ class Variant(NamedTuple):
             request["threadgroup_lengths"] if any(request["threadgroup_lengths"]) else (),
             Known.of(request),
             request["overlapping"],
+            request["coarsening"] if all(request["coarsening"]) else (),
         )
 
     @property

@@ -21,6 +21,7 @@ TENSOR_PRODUCT = effects.MATRIX_PRODUCT + ".tensor."  # then the format and the 
 LOAD_MATRICES = effects.MATRIX_PRODUCT + ".load."
 # Whether its argument holds in all the lanes that are running together now. It waits for no other.
 ALL_PRESENT = "anymetal.all_present"
+ANY_IN_BLOCK = effects.BARRIER + ".any"  # a barrier that tells if any thread's argument holds
 
 _EVERYBODY = Const(I32, -1)
 _STEPS = [1 << step for step in range(LANES.bit_length() - 1)]
@@ -70,6 +71,10 @@ class _Warp:
 
     def _collective(self, instr: Instr) -> Value:
         builder, (*args, active) = self.builder, instr.args
+        if instr.calls(ANY_IN_BLOCK):
+            return builder.call(
+                "llvm.nvvm.barrier.cta.red.or.aligned.all", I1, Const(I32, 0), *args
+            )
         if instr.calls(effects.BARRIER):
             return builder.call("llvm.nvvm.barrier.cta.sync.aligned.all", VOID, Const(I32, 0))
         if instr.calls(effects.SIMD_BARRIER):

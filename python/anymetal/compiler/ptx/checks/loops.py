@@ -40,7 +40,7 @@ def version_loops(
     graph = cfg.tidy(function)
     if graph.irreducible or not (loops := _candidates(graph)):
         return
-    _isolate(function, graph, loops)
+    isolate(function, graph, loops)
     graph, spans, memory = cfg.tidy(function), Spans(module, is_plain), analyse()
     agreement = Agreement(memory, spans, lock_step)
     users, homes = edit.users(function), edit.homes(function)
@@ -53,6 +53,13 @@ def version_loops(
     edit.remove_dead_code(function)
 
 
+def test_rounds(
+    function: Function, graph: Graph, loop: Loop, memory: Memory, spans: Spans
+) -> tuple[list[Instr], Value]:
+    """Some of an isolated loop's accesses, and whether they are inside in all its rounds."""
+    return _Versioner(function, graph, loop, memory, spans).test_only()
+
+
 def _candidates(graph: Graph) -> list[Loop]:
     return [
         loop
@@ -61,7 +68,7 @@ def _candidates(graph: Graph) -> list[Loop]:
     ]
 
 
-def _isolate(function: Function, graph: Graph, loops: list[Loop]) -> None:
+def isolate(function: Function, graph: Graph, loops: list[Loop]) -> None:
     """Gives each one latch, a block in front, and one on each edge that leaves it."""
     middles: dict[tuple[Block, Block], Block] = {}
     for loop in loops:
@@ -166,6 +173,15 @@ class _Versioner:
         )
         return [CountedLoop(fast, self.instrs, {i for block in first for i in block.instrs}, ends)]
 
+    def test_only(self) -> tuple[list[Instr], Value]:
+        jump = self.front.instrs.pop()
+        tested, _ = self._choose(may_clamp=False)
+        holds: Value = TRUE
+        for test in self.tests:
+            holds = self.builder.binary("and", holds, test)
+        self.front.instrs.append(jump)
+        return tested, holds
+
     def _lift_tests(self) -> None:
         """To before the branch that skips the loop, where a later loop can share them."""
         chain, predecessors = [self.front], self.graph.predecessors
@@ -189,7 +205,7 @@ class _Versioner:
                     staying.add(instr)
             block.instrs = [instr for instr in block.instrs if instr in staying]
 
-    def _choose(self) -> tuple[list[Instr], list[list[Span]]]:
+    def _choose(self, may_clamp: bool = True) -> tuple[list[Instr], list[list[Span]]]:
         """The accesses that `tests` now cover, and for each block those to keep inside."""
         graph, latch = self.graph, self.loop.latches[0]
         certain = [block for block in self.blocks if graph.dominates(block, latch)]
@@ -208,9 +224,13 @@ class _Versioner:
         if position < len(certain):  # the last round does not reach these
             earlier = self.builder.intrinsic("usub.sat", last, Const(I32, 1))
             tested += self._test(self._affine(certain[position:]), earlier)
-        if len(self.loop.exits) > 1 or any(
-            (effects.writes(i) and not i.calls(effects.STRAY)) or i.calls(COLLECTIVES)
-            for i in self.instrs
+        if (
+            not may_clamp
+            or len(self.loop.exits) > 1
+            or any(
+                (effects.writes(i) and not i.calls(effects.STRAY)) or i.calls(COLLECTIVES)
+                for i in self.instrs
+            )
         ):
             return tested, []
         done = set(tested)
@@ -253,12 +273,8 @@ class _Versioner:
             first = span.first_byte(builder, rounds.first(span.pointer))
             end = builder.binary("add", first, rounds.distance(step, last))
             is_short = builder.compare("ult", builder.binary("add", step, 1 << 31), 1 << 32)
-            if isinstance(step, Const):
-                low, high = (first, end) if step.signed >= 0 else (end, first)
-                self.tests += (builder.compare("sge", low, 0), span.ends_inside(builder, high))
-                self.tests.append(builder.compare("sle", low, high))  # or one has wrapped
-            else:
-                self.tests += (span.fits_at(builder, first), span.fits_at(builder, end))
+            places = span.region.places(builder, span.end - span.start)
+            self.tests += (builder.compare("ult", offset, places) for offset in (first, end))
             self.tests.append(is_short)
             rounds.widenings(span.pointer, widened)
         self.tests += (rounds.never_wraps(part, signed, last) for part, signed in widened)

@@ -1,0 +1,161 @@
+"""Blocks that run several threadgroups give what those would give one by one.
+
+The grids are large enough for that on a GPU with 200 multiprocessors.
+"""
+
+import functools
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import anymetal
+from anymetal.compiler import frontend, ptx, specialise
+
+from . import tiled
+from .test_assembly import OPTIONS, TUNED, assembled, kernels_of  # noqa: F401
+
+SOURCE = Path(__file__).with_name("coarsened.metal").read_text()
+PRODUCTS = ["copied", "by_columns", "skipping", "last_after_loop", "through_memory"]
+SIDE = 2048
+VARIANT = TUNED._replace(group_size=(64, 1, 1), value_bytes=32, value_offsets=(-1, -1, -1, -1, 0))
+SHIFT = ptx.abi.PARAMETERS.offset("values") + 20
+
+
+@functools.cache
+def library(device):
+    return anymetal.compile_shader(SOURCE, device=device)
+
+
+@functools.cache
+def ir_of(name):
+    whole = _translated()
+    return specialise.specialise(whole.ir, whole.reflection, name, None, "cuda").ir
+
+
+@functools.cache
+def _translated():
+    return frontend.compile_source(SOURCE.encode(), "shader.metal", dict(OPTIONS))
+
+
+def small_numbers(dtype, *shape):
+    return np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype)
+
+
+def multiply(device, name, depth=80, spare=0, shift=0, rows=SIDE, missing=0):
+    a, b = small_numbers("f2", SIDE, depth + spare), small_numbers("f2", depth, SIDE + spare)
+    used = small_numbers("i1", SIDE // 32, depth // 16) > -3
+    used[:32] = used[0]  # so that some neighbours agree
+    c, sizes = np.zeros((SIDE, SIDE), "f4"), (rows, SIDE, depth, depth + spare, SIDE + spare, shift)
+    groups = SIDE // 32 << shift, SIDE // 32 >> shift
+    kernel = library(device).get_kernel_function(name)
+    kernel(
+        c, a.ravel()[: a.size - missing], b, used.view("u1"), sizes, groups=groups, group_size=64
+    )
+
+    a, b = a[:, :depth].astype("f4"), b[:, :SIDE].astype("f4")
+    expected = (a * used.repeat(32, 0).repeat(16, 1) if name == "skipping" else a) @ b
+    if name == "last_after_loop":
+        expected += a[:, -16:] @ b[-16:]
+    if name == "through_memory":
+        expected[::16] += b[-16]
+    expected[rows:] = 0
+    np.testing.assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_tiles_are_multiplied(device, name):
+    for depth in (16, 32, 80, 144):
+        multiply(device, name, depth)
+
+
+@pytest.mark.parametrize(
+    "case", [{"spare": 1}, {"spare": 8}, {"shift": 1}, {"rows": SIDE - 96}], ids=str
+)
+def test_odd_strides_shuffled_threadgroups_and_early_returns_change_nothing(device, case):
+    multiply(device, "copied", **case)
+
+
+def test_one_threadgroup_that_reads_outside_is_reported(device):
+    if device == "metal":
+        pytest.skip("an Apple GPU checks no bounds")
+    for name in ("copied", "last_after_loop"):
+        with pytest.raises(anymetal.KernelError, match="'a'"):
+            multiply(device, name, missing=1)
+
+
+@pytest.mark.parametrize(("stride", "missing"), [(384, 0), (386, 0), (385, 0), (384, 3)])
+def test_rows_that_share_a_vector_are_summed(device, stride, missing):
+    if device == "metal" and missing:
+        pytest.skip("an Apple GPU checks no bounds")
+    rows, depth = 8192 - missing, 384
+    weights, x = small_numbers("i1", rows, stride) * np.int8(31), small_numbers("f4", depth)
+    arena = np.concatenate([np.zeros(8192, "f4"), x])
+    sizes = rows, 0, depth, stride, 0, 0
+    library(device).weigh(arena[:8192], weights, arena[8192:], sizes, groups=4096, group_size=64)
+    np.testing.assert_array_equal(arena[:rows], weights[:, :depth] @ x)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 400))]
+)
+def test_a_random_kernel_gives_what_numpy_does(device, seed):
+    program = tiled.Program(seed)
+    kernel = anymetal.compile_shader(program.source, device=device).f
+    data = np.random.default_rng(seed).integers(0, 1 << 32, tiled.INPUT, np.uint32)
+    for groups, n in (((64, 64), 3), ((62, 63), 5), ((63, 64), 0)):
+        out = np.zeros((*groups[::-1], program.size), np.uint32)
+        kernel(out, data, n, groups=groups, group_size=program.size)
+        np.testing.assert_array_equal(out, program.expected(groups, data, n), program.source)
+
+
+def shapes_of(code):
+    return [(offer["x"], offer["y"]) for offer in code.coarsenings]
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_products_are_coarsened_with_the_same_checks(assembled, name):  # noqa: F811
+    usual = ptx.lower(ir_of(name), 90, VARIANT)
+    assert ((4, 1) if name == "skipping" else (2, 2)) in shapes_of(usual)
+    assert [SHIFT, 0xFFFFFFFF] in usual.zero_bits
+    assert [SHIFT - 8, 7] in usual.zero_bits, "the stride of A is a multiple of 16 bytes"
+    code = assembled(ir_of(name), VARIANT._replace(coarsening=(2, 2)))
+    assert code.bounds == usual.bounds
+    assert ("cp.async.cg" in code.ptx) == (name != "skipping")
+
+
+def test_a_block_of_four_loads_two_tiles_of_each_factor(assembled):  # noqa: F811
+    code = assembled(ir_of("by_columns"), VARIANT._replace(coarsening=(2, 2)), 75)
+    assert "cp.async" not in code.ptx
+    loop = max(re.split(r"\$L__BB\w+:", code.ptx), key=lambda part: part.count("mma.sync"))
+    steps = re.findall(r"shared\.v|global\.nc\.v|mma", loop)
+    assert steps[:9] == ["shared.v"] * 4 + ["global.nc.v"] * 4 + ["mma"], "the next round's loads"
+
+
+LOOP = "for (uint k = 0; k < {}; k++) sum += x[k * 64 + t] * x[k] * x[k + 9] * (g + 1);"
+
+
+@pytest.mark.parametrize(
+    ("body", "is_offered"),
+    [
+        (LOOP.format("n"), True),
+        ("out[t] = 0;" + LOOP.format("n"), False),
+        (LOOP.format("x[t + n]"), False),
+        (LOOP.format("g"), False),
+        (LOOP.format("n") + "atomic_fetch_add_explicit(count, 1, memory_order_relaxed);", False),
+        (LOOP.format("n") + "if (t < n) threadgroup_barrier(mem_flags::mem_device);", False),
+    ],
+    ids=["plain", "writes first", "data ends it", "own rounds", "atomic", "partial barrier"],
+)
+def test_only_a_head_that_can_start_again_is_shared(body, is_offered):
+    (ir,) = kernels_of(
+        f"""#include <metal_stdlib>
+        using namespace metal;
+        kernel void f(device float* out, const device float* x, device atomic_uint* count,
+                      constant uint& n [[buffer(4)]], uint g [[threadgroup_position_in_grid]],
+                      uint t [[thread_index_in_threadgroup]]) {{
+          float sum = 0; {body} out[g * 64 + t] = sum;
+        }}"""
+    )
+    assert ((2, 1) in shapes_of(ptx.lower(ir, 90, VARIANT))) == is_offered
