@@ -81,9 +81,9 @@ def _byte_of_word(builder: Builder, number: Value) -> tuple[Value, int] | None:
         return None
     op, first, last = number.op, number.args[0], number.args[-1]
     if op == "trunc":
-        skipped = 0
-        if isinstance(first, Instr) and first.op == "lshr" and isinstance(first.args[1], Const):
-            first, skipped = first.args[0], first.args[1].bits
+        skipped, shift = 0, first if isinstance(first, Instr) and first.op == "lshr" else None
+        if shift and isinstance(distance := shift.args[1], Const):
+            first, skipped = shift.args[0], distance.bits
         is_byte = not skipped % I8.bits and first.type.bits <= I32.bits
         return (builder.resize(first, I32), skipped // I8.bits) if is_byte else None
     if op not in ("and", "or", "xor", "shl", "lshr") or not (left := _byte_of_word(builder, first)):
