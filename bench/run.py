@@ -133,7 +133,7 @@ def measure(
         case "scaling":
             return scaling.measure(options.rounds)
         case "sanitizer":
-            return sanitized.kernels(options.kernels, options.rounds)
+            return sanitized.measure(options.kernels, options.rounds)
         case "corpus-compile":
             return corpus_compiling.compiling()
         case "compile":

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import anymetal
+
 BARRIER = "threadgroup_barrier(mem_flags::mem_threadgroup);"
 
 
@@ -142,3 +144,40 @@ def test_whole_rows_race_where_they_overlap(sanitized, element):
     kernel = sanitized(f"((device {element}*)out)[3 + t % 32 + t / 32 * n] = 1 + t;  // here")
     kernel.run(32, out=np.zeros(200, np.float32))
     kernel.finding("race", "out", 31, out=np.zeros(200, np.float32))
+
+
+def test_an_update_that_changes_nothing_still_races_by_its_read(sanitized):
+    kernel = sanitized("""
+        if (t != 0) return;
+        float v = out[0];  // here
+        out[0] = max(v, x[0]);  // there""")
+    kernel.run()
+    assert kernel.finding("race", "out", threads=128).operation == "read"
+
+
+def test_threadgroups_may_reuse_their_memory_in_any_order(sanitized):
+    kernel = sanitized(f"""
+        threadgroup float tile[64];
+        tile[t % 32 * 2 + t / 32] = x[i];
+        {BARRIER}
+        float sum = 0;
+        for (uint k = 0; k < (group < 256 ? n : 1); k++) sum += tile[(t + k) % 64];
+        out[i] = sum;""")
+    assert kernel.run(2000, threads=1 << 16).all()  # a worker that is done takes another's
+
+
+@pytest.mark.parametrize("threads", [1 << 25, 1 << 29])
+def test_a_scatter_of_bytes_keeps_each_writer_in_a_large_grid(threads):
+    source = """kernel void k(device uchar* out, constant uint& apart, constant uint& victim,
+                              uint i [[thread_position_in_grid]], uint n [[threads_per_grid]]) {
+      if (i % 1024 != 5) return;
+      if (i % apart == 5) out[i / apart * 1021 % 2048] = 1;
+      if (i == n - 1019) out[victim * 1021 % 2048] = 2;
+    }"""
+    kernel = anymetal.compile_shader(source, sanitize=True).k
+    apart = threads // 2048
+    for victim in (1, 1500)[threads > 1 << 25 :]:
+        with pytest.raises(anymetal.SanitizerError) as caught:
+            kernel(np.zeros(2048, np.uint8), apart, victim, threads=threads, group_size=1024)
+        (finding,) = caught.value.findings
+        assert (finding.thread[0], finding.line) == (victim * apart + 5, 4)

@@ -18,6 +18,8 @@ TYPES = {"uchar": 1, "ushort": 2, "uint": 4, "ulong": 8}
 KINDS = [
     *((f"sum += *(SPACE {name}*)at", size, False, False) for name, size in TYPES.items()),
     *((f"*(SPACE {name}*)at = value", size, True, False) for name, size in TYPES.items()),
+    ("sum += *at, *at = value", 1, True, False),
+    ("sum += *(SPACE uint*)at, *(SPACE uint*)at = value", 4, True, False),
     ("sum += atomic_load_explicit((SPACE atomic_uint*)at, memory_order_relaxed)", 4, False, True),
     ("atomic_fetch_or_explicit((SPACE atomic_uint*)at, 0, memory_order_relaxed)", 4, True, True),
 ]

@@ -23,6 +23,7 @@ class Barriers {
 
   // `first` is the stamp of the SIMD group's lane 0, with the barrier's site.
   void arrive(Stamp first, uint32_t lanes, uint32_t memoryFlags);
+  bool hasDebts(uint32_t simdgroup) const { return !groups_[simdgroup].debts.empty(); }
   void skip(uint32_t barrier, uint32_t simdgroup, uint32_t lanes);
 
   void work(uint32_t simdgroup, uint32_t lanes) {

@@ -103,7 +103,40 @@ bool Worker::withAccesses(const Call& call, Answer answer) {
   return withWordOf(site.size, [&](auto word) { return answer(accesses, word); });
 }
 
-bool Worker::loadAtOnce(const Call& call) {
+// From a buffer that the dispatch never writes.
+[[gnu::flatten]] bool Worker::loadUnwritten(const Call& call) {
+  const Site& site = call.site;
+  const DirectLoads& buffer = direct_[static_cast<size_t>(site.variable)];
+  if (buffer.undefined || buffer.limit <= site.size) return false;
+  return withWordOf(site.size, [&](auto word) {
+    const uint64_t* const offsets = exchange_.offsets;
+    std::byte* const values = exchange_.values;
+    const uintptr_t start = buffer.start;
+    const uint64_t last = buffer.limit - 1 - buffer.before - sizeof word;
+    uint64_t bits = start;
+    // What lies before the start is rare, and left to the general case.
+    const auto load = [&](uint32_t lane) {
+      if (offsets[lane] > last) return false;
+      bits |= offsets[lane];
+      put(values + lane * sizeof word, get<decltype(word)>(bytesAt(start + offsets[lane])));
+      return true;
+    };
+    if (static_cast<int64_t>(last) < 0) return false;
+    if (call.lanes == kAllLanes) {
+#pragma GCC unroll 32
+      for (uint32_t lane = 0; lane < kLanes; ++lane) {
+        if (!load(lane)) return false;
+      }
+    } else {
+      for (uint32_t left = call.lanes; left != 0; left &= left - 1) {
+        if (!load(static_cast<uint32_t>(__builtin_ctz(left)))) return false;
+      }
+    }
+    return (bits & (site.align - 1)) == 0;
+  });
+}
+
+[[gnu::flatten]] bool Worker::loadAtOnce(const Call& call) {
   return withAccesses(call, [this](const Accesses& accesses, auto word) {
     using Word = decltype(word);
     const bool inBlock = accesses.span.space == Space::kThreadgroup;
@@ -122,27 +155,41 @@ bool Worker::loadAtOnce(const Call& call) {
   });
 }
 
-bool Worker::storeAtOnce(const Call& call) {
+[[gnu::flatten]] bool Worker::storeAtOnce(const Call& call) {
   return withAccesses(call, [&](const Accesses& accesses, auto word) {
     using Word = decltype(word);
     const Exchange& exchange = exchange_;
-    Word undefined = 0;
-    overLanes(call.site.links.empty() ? 0 : call.lanes, [&](uint32_t lane) {
-      undefined |= get<Word>(exchange.undefined + lane * sizeof word);
-    });
-    if (undefined != 0) return false;
-    races_.write(accesses, exchange.values);
+    const auto isUndefinedIn = [&exchange](uint32_t lanes) {
+      Word bits = 0;
+      overLanes(lanes,
+                [&](uint32_t lane) { bits |= get<Word>(exchange.undefined + lane * sizeof word); });
+      return bits != 0;
+    };
+    // All lanes are quicker to test than some.
+    if (!call.site.links.empty() && isUndefinedIn(kAllLanes) && isUndefinedIn(call.lanes))
+      return false;
+    const bool isMade = races_.write(accesses, exchange.values);
     const bool inBlock = accesses.span.space == Space::kThreadgroup;
     const uintptr_t distance = distanceToUndefined();
     if (accesses.isRow) {
+      if (!isMade) std::memcpy(bytesAt(accesses.hull.begin), exchange.values, kLanes * sizeof word);
       if (inBlock) std::memset(bytesAt(accesses.hull.begin + distance), 0, kLanes * sizeof word);
       return true;
     }
-    Word lost = 0;
-    overLanes(call.lanes, [&, origin = accesses.origin](uint32_t lane) {
+    const uintptr_t origin = accesses.origin;
+    uintptr_t end = 0;
+    bool ascends = true;
+    overLanes(call.lanes, [&](uint32_t lane) {
       const uintptr_t address = origin + exchange.offsets[lane];
-      lost |= get<Word>(bytesAt(address)) ^ get<Word>(exchange.values + lane * sizeof word);
+      if (!isMade) put(bytesAt(address), get<Word>(exchange.values + lane * sizeof word));
       if (inBlock) put(bytesAt(address + distance), Word{0});
+      ascends &= address >= end;
+      end = address + sizeof word;
+    });
+    Word lost = 0;
+    overLanes(ascends ? 0 : call.lanes, [&](uint32_t lane) {
+      lost |= get<Word>(bytesAt(origin + exchange.offsets[lane])) ^
+              get<Word>(exchange.values + lane * sizeof word);
     });
     if (lost == 0) return true;
     Targets targets{};
@@ -154,7 +201,7 @@ bool Worker::storeAtOnce(const Call& call) {
   });
 }
 
-bool Worker::atomicAtOnce(const Call& call) {
+[[gnu::flatten]] bool Worker::atomicAtOnce(const Call& call) {
   return withAccesses(call, [&](const Accesses& accesses, auto word) {
     const Site& site = call.site;
     if (accesses.span.space == Space::kThreadgroup) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -74,9 +75,11 @@ struct Site {
   std::string file;
   unsigned line;
   unsigned column;
-  std::string subject;     // of a finding about a value: a function's name, say
-  bool isCoherent = true;  // across threadgroups, for all we know
-  uint32_t alike = 0;      // the first site that no report could tell from this one
+  std::string subject;             // of a finding about a value: a function's name, say
+  bool isCoherent = true;          // across threadgroups, for all we know
+  std::optional<uint32_t> load{};  // of the same bytes before this store, which is checked with it
+  bool precedesStore = false;      // it is such a load
+  uint32_t alike = 0;              // the first site that no report could tell from this one
 
   bool isAtomic() const { return event >= Event::kAtomicLoad && event <= Event::kAtomicUpdate; }
   bool isAlignment() const {
@@ -106,6 +109,7 @@ struct DirectLoads {
   uintptr_t start;
   uint64_t before;
   uint64_t limit;  // one more than the bytes from `start - before` on, or 0 if it must call
+  uint64_t limitBeforeStore;   // the same for a load that a store will be checked for
   const std::byte* undefined;  // of threadgroup memory: the undefined bits of the byte at `start`
 };
 

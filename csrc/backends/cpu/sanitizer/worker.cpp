@@ -51,8 +51,8 @@ Worker::Worker(const Shared& shared, const void* scratch)
   unshared_.space = Space::kPrivate;
   for (const Span& span : spans_) {
     const bool inBlock = span.space == Space::kThreadgroup;
-    const bool needsCalls = !inBlock && (span.shadow || touches_);
-    direct_.push_back({span.start, span.before, needsCalls ? 0 : span.before + span.bytes + 1,
+    const uint64_t limit = touches_ && !inBlock ? 0 : span.before + span.bytes + 1;
+    direct_.push_back({span.start, span.before, span.shadow ? 0 : limit, limit,
                        inBlock ? undefined_.bitsAt(placeInBlock(span.start)) : nullptr});
   }
   exchange_.direct = direct_.data();
@@ -76,13 +76,37 @@ void Worker::onCall(Exchange* exchange, uint32_t site, uint32_t simdgroup, uint3
   const uint32_t lane = varies ? 0 : static_cast<uint32_t>(__builtin_ctz(active));
   const Call call{described, simdgroup, active, varies ? active : 1,
                   self.races_.stamp(site, simdgroup * kLanes + lane)};
+  if (!self.answerUnguarded(call)) self.answerGuarded(call);
+}
+
+// The commonest calls, where they neither allocate nor lock.
+inline bool Worker::answerUnguarded(const Call& call) {
+  switch (call.site.event) {
+    case Event::kLoad:
+      return call.site.variable > kByAddress && loadUnwritten(call);
+    case Event::kArrive:
+      if (barriers_.hasDebts(call.simdgroup)) return false;
+      arrive(call);
+      return true;
+    case Event::kResume:
+      return !barriers_.isFirstToResume(call.simdgroup);
+    default:
+      return false;
+  }
+}
+
+void Worker::answerGuarded(const Call& call) {
   const cpu::HostCall guard;
   try {
-    self.answer(call);
+    answer(call);
   } catch (const std::bad_alloc&) {
-    self.ranOutOfMemory_ = true;
-    self.shared_.status.cancelled = 1;
+    ranOutOfMemory_ = true;
+    shared_.status.cancelled = 1;
   }
+}
+
+inline void Worker::arrive(const Call& call) {
+  barriers_.arrive(call.first - Stamps::thread(call.first) % kLanes, call.active, operandOf(call));
 }
 
 void Worker::answer(const Call& call) {
@@ -91,9 +115,6 @@ void Worker::answer(const Call& call) {
     barriers_.work(call.simdgroup, call.active);
   }
   if (touches_ && site.event <= Event::kAtomicUpdate) noteTouches(call);
-  const auto operand = [&] {
-    return get<uint32_t>(exchange_.values + sizeof(uint32_t) * __builtin_ctz(call.lanes));
-  };
   switch (site.event) {
     case Event::kLoad:
       if (loadAtOnce(call)) return;
@@ -117,8 +138,7 @@ void Worker::answer(const Call& call) {
       return forEachLane(call.lanes,
                          [&](uint32_t lane) { undefined_.use(site.links, call.first + lane); });
     case Event::kArrive:
-      return barriers_.arrive(call.first - Stamps::thread(call.first) % kLanes, call.active,
-                              operand());
+      return arrive(call);
     case Event::kResume:
       if (barriers_.isFirstToResume(call.simdgroup)) {
         undefined_.barrier(!barriers_.haveAllArrived());
@@ -132,7 +152,7 @@ void Worker::answer(const Call& call) {
         barriers_.skip(barrier, call.simdgroup, call.active);
       return;
     case Event::kFence:
-      return races_.fence(call.simdgroup, {operand()});
+      return races_.fence(call.simdgroup, {operandOf(call)});
     default:
       return answerAboutValues(call);
   }
@@ -185,7 +205,9 @@ void Worker::store(const Call& call) {
     const Target& target = targets[lane] = resolve(call, lane);
     const Span* span = target.span;
     if (!span) return;
-    races_.write(accessOf(call, lane, target), exchange_.values);
+    if (!races_.write(accessOf(call, lane, target), exchange_.values)) {
+      put(bytesAt(target.address), get<Word>(exchange_.values + lane * sizeof(Word)));
+    }
     const Word undefined =
         mayBeUndefined ? get<Word>(exchange_.undefined + lane * sizeof(Word)) : 0;
     if (span->space == Space::kThreadgroup) {

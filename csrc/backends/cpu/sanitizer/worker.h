@@ -14,6 +14,7 @@
 #include "backends/cpu/sanitizer/texels.h"
 #include "backends/cpu/sanitizer/touches.h"
 #include "backends/cpu/sanitizer/undefined.h"
+#include "backends/cpu/sanitizer/words.h"
 
 namespace anymetal::sanitizer {
 
@@ -68,10 +69,14 @@ class Worker {
 
   static void onCall(Exchange* exchange, uint32_t site, uint32_t simdgroup, uint32_t active,
                      uint32_t varies) noexcept;
+  bool answerUnguarded(const Call& call);
+  [[gnu::noinline]] void answerGuarded(const Call& call);
   void answer(const Call& call);
+  void arrive(const Call& call);
   void answerAboutValues(const Call& call);  // in values.cpp
 
   // In shortcuts.cpp.
+  bool loadUnwritten(const Call& call);
   bool loadAtOnce(const Call& call);
   bool storeAtOnce(const Call& call);
   bool atomicAtOnce(const Call& call);
@@ -98,6 +103,9 @@ class Worker {
   void reportOutside(const Call& call);
   void noteOutsideTexel(const Call& call);
 
+  uint32_t operandOf(const Call& call) const {
+    return get<uint32_t>(exchange_.values + sizeof(uint32_t) * __builtin_ctz(call.lanes));
+  }
   size_t placeInBlock(uintptr_t address) const {
     return address - reinterpret_cast<uintptr_t>(&exchange_);
   }

@@ -1,4 +1,4 @@
-"""Finds the loads that cannot race, which the kernel may then make by itself.
+"""Finds the loads that need no check for races, which the kernel may then make by itself.
 
 One is from a buffer that the kernel never writes, unless the run time finds that it overlaps
 another. Or it is from a threadgroup variable that nothing writes between the same two barriers:
@@ -6,19 +6,21 @@ another. Or it is from a threadgroup variable that nothing writes between the sa
     tile[t] = x[i];  barrier;  sum += tile[k];  barrier;
 
 Threads that wait at different barriers break that reasoning, but are a finding themselves.
-cpu/emit/host_calls.py writes the code.
+Last, the load of an update in place, `x[i] += 1`, can race only where its store can, so the run
+time checks the two together. cpu/emit/host_calls.py writes the code.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from ..ir import effects, types
-from ..ir.values import Block, Const, Function, Instr
-from .host import BY_ADDRESS, Event, Host, Site
+from ..ir.values import Block, Const, Function, Instr, Value
+from .host import BY_ADDRESS, OFFSET, Event, Host, Site
 
 _THREADGROUP_FLAG = 2  # of metal::mem_flags
 _WRITES = (Event.STORE, Event.ATOMIC_STORE, Event.ATOMIC_UPDATE)
+_ORDERING = (*effects.ORDERING_CALLS, effects.WAIT)
 _ANY = -1  # in place of a variable
 
 
@@ -53,7 +55,35 @@ def find_direct_loads(function: Function, host: Host) -> None:
             if is_in_block(sites[call])
             and not variables.isdisjoint([sites[call]["variable"], _ANY])
         }
-    host.direct_loads = loads
+    host.direct_loads = loads | set(_loads_before_stores(function, host))
+
+
+def _loads_before_stores(function: Function, host: Host) -> Iterator[Instr]:
+    """It tells each store of its load."""
+    for block in function.blocks:
+        pending: dict[Hashable, Instr] = {}
+        for instr in block.instrs:
+            site = host.site_of(instr)
+            if effects.is_atomic(instr) or instr.op == "fence" or instr.calls(_ORDERING):
+                pending.clear()
+            if not site or site["variable"] <= BY_ADDRESS:
+                continue
+            place = site["variable"], site["size"], _sum(host.operand(instr, OFFSET))
+            if site["event"] == Event.LOAD:
+                pending[place] = instr
+            elif site["event"] == Event.STORE and (load := pending.pop(place, None)):
+                site["load"] = host.number_of(load)
+                yield load
+
+
+def _sum(offset: Value) -> tuple[Value | None, int]:
+    """As a value plus a number."""
+    if isinstance(offset, Const):
+        return None, offset.signed
+    if isinstance(offset, Instr) and offset.op == "add" and isinstance(offset.args[1], Const):
+        rest, number = _sum(offset.args[0])
+        return rest, number + offset.args[1].signed
+    return offset, 0
 
 
 def _orders_threadgroup_memory(instr: Instr) -> bool:

@@ -77,6 +77,7 @@ class Site(TypedDict):
     size: int
     align: int
     space: int  # of the pointer
+    load: int  # the site that has read the same bytes just before this store, or -1
     is_coherent: bool  # across threadgroups, for all we know
     links: list[int]  # the loads that an undefined value may come from; the barriers skipped
     subject: str  # of a finding about a value: a function's name, say
@@ -134,6 +135,7 @@ class Host:
             size=0,
             align=1,
             space=0,
+            load=-1,
             is_coherent=True,
             links=[],
             subject="",
@@ -183,17 +185,20 @@ class Host:
         function = module.functions[entry.NAME]
         simdgroup = Argument(I32, _SIMDGROUP.name)
         function.arguments.append(simdgroup)
+        before_stores = {site["load"] for site in self.sites}
         for instr in function.instrs():
             site = self.site_of(instr)
             if site:
                 if site["variable"] != VARIES:
                     self.set_operand(instr, VARIABLE, Undef(I32))
-                instr.name, instr.args = effects.HOST_CALL, [self.block, simdgroup, *instr.args]
+                instr.name = effects.HOST_CALL
                 if instr in self.direct_loads:
                     is_in_block = self.variables[site["variable"]]["space"] == "threadgroup"
-                    details = site["variable"], site["align"], is_in_block
+                    precedes_store = self.number_of(instr) in before_stores
+                    details = site["variable"], site["align"], is_in_block, precedes_store
                     instr.name = effects.HOST_LOAD
                     instr.args += [Const(I32, detail) for detail in details]
+                instr.args[:0] = [self.block, simdgroup]
         edit.remove_dead_code(function)
         held = types.array(I8, self._block_bytes)
         module.globals[_BLOCK] = Global(_BLOCK, held, THREADGROUP, _GAP)

@@ -1,12 +1,11 @@
 // The histories of one threadgroup variable. It is small and one worker's own, so they are plain
 // arrays.
 //
-// Between two barriers, most parts of a variable are only read, or only used atomically. Those
-// accesses cannot race with each other, so they just wait in a backlog, which the barrier forgets.
-// They are entered late if another access comes near them.
+// Between two barriers, most parts of a variable are only read, or only used atomically, or used by
+// one SIMD group. A bit for each word and sort says so. Such accesses cannot race, so they just
+// wait in a backlog, which the barrier forgets. They are entered late if a rival comes near them.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -17,14 +16,8 @@ namespace anymetal::sanitizer {
 
 // The least range of addresses that holds some accesses.
 struct Hull {
-  uintptr_t begin = UINTPTR_MAX;
-  uintptr_t end = 0;
-
-  bool overlaps(const Hull& other) const { return begin < other.end && other.begin < end; }
-  void add(const Hull& other) {
-    begin = std::min(begin, other.begin);
-    end = std::max(end, other.end);
-  }
+  uintptr_t begin;
+  uintptr_t end;
 };
 
 class LocalShadow {
@@ -36,11 +29,14 @@ class LocalShadow {
     uint32_t lanes;
     uint8_t size;
     Sort sort;
+    bool isRow;               // then only the first place is set
     uint16_t places[kLanes];  // from start()
   };
 
   LocalShadow(uintptr_t start, uint64_t bytes)
-      : start_(start & ~uintptr_t{3}), words_((start + bytes - start_) / 4 + 1) {
+      : start_(start & ~uintptr_t{3}),
+        words_((start + bytes - start_) / 4 + 1),
+        blocks_(words_ / 64 + 1) {
     static_assert(core::kMaxThreadgroupBytes + 4 <= UINT16_MAX);
   }
 
@@ -49,33 +45,48 @@ class LocalShadow {
 
   // All that happened so far is ordered before all that follows.
   void barrier() {
-    used_.fill({});
-    waiting_ = {};
+    interval_ += kMaxSimdGroups;
     waitingCount_ = 0;
   }
 
-  // The sorts that may have been used there since then, as a bit for each.
-  unsigned sortsIn(const Hull& hull) const {
-    unsigned sorts = 0;
-    for (unsigned sort = 0; sort < kSorts; ++sort) sorts |= used_[sort].overlaps(hull) << sort;
-    return sorts;
+  // Notes that a SIMD group may use all of a hull. Returns the rival sorts, as a bit for each, that
+  // other SIMD groups may have used there since the barrier.
+  template <Sort kSort>
+  unsigned use(const Hull& hull, uint32_t simdgroup) {
+    const uint64_t user = interval_ + simdgroup;
+    const size_t first = (hull.begin - start_) / 4;
+    const size_t last = (hull.end - 1 - start_) / 4;
+    uint64_t words = ~uint64_t{0} << first % 64;
+    unsigned rivals = 0;
+    for (size_t number = first / 64; number <= last / 64; ++number, words = ~uint64_t{0}) {
+      if (number == last / 64) words &= ~uint64_t{0} >> (63 - last % 64);
+      Block& block = blocks_[number];
+      if (block.user < interval_) {
+        block = {user, {}, {}};
+      } else if (block.user != user) {
+        block.user = user;
+        for (size_t sort = 0; sort < kSorts; ++sort) block.others[sort] |= block.own[sort];
+        block.own = {};
+      }
+      block.own[kSort] |= words;
+#pragma GCC unroll 4
+      for (unsigned sort = 0; sort < kSorts; ++sort) {
+        if ((rivalsOf(kSort) >> sort & 1) && (block.others[sort] & words)) rivals |= 1U << sort;
+      }
+    }
+    return rivals;
   }
-  void noteUse(Sort sort, const Hull& hull) { used_[sort].add(hull); }
 
-  // Null if the backlog is full.
-  Waiting* wait(const Hull& hull) {
-    if (waitingCount_ == kMostWaiting) return nullptr;
-    if (waitingCount_ == backlog_.size()) backlog_.emplace_back();
-    waiting_.add(hull);
-    return &backlog_[waitingCount_++];
+  bool isBacklogFull() const { return waitingCount_ == kMostWaiting; }
+  Waiting& wait() {
+    if (backlog_.begin() + static_cast<ptrdiff_t>(waitingCount_) == backlog_.end())
+      backlog_.emplace_back();
+    return backlog_[waitingCount_++];
   }
-
-  bool hasWaitingIn(const Hull& hull) const { return waiting_.overlaps(hull); }
 
   template <typename Visit>
   void drain(Visit visit) {
     for (size_t i = 0; i < waitingCount_; ++i) visit(backlog_[i]);
-    waiting_ = {};
     waitingCount_ = 0;
   }
 
@@ -93,17 +104,24 @@ class LocalShadow {
  private:
   static constexpr size_t kMostWaiting = 8192;
 
+  // Of 64 words, by sort.
+  struct Block {
+    uint64_t user;  // the last SIMD group to use it, plus `interval_` as it was then
+    std::array<uint64_t, kSorts> own;
+    std::array<uint64_t, kSorts> others;
+  };
+
   void split(unsigned halvings);
   void addPlanes(unsigned sorts);
 
   uintptr_t start_;
   size_t words_;
+  std::vector<Block> blocks_;
+  uint64_t interval_ = 0;
   unsigned shift_ = kWordShift;
   unsigned sorts_ = 0;
   Planes planes_{};
   std::array<std::vector<Stamp>, kSlots> stamps_;
-  std::array<Hull, kSorts> used_;
-  Hull waiting_;
   std::vector<Waiting> backlog_;
   size_t waitingCount_ = 0;
 };

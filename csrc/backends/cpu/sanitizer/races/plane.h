@@ -3,6 +3,7 @@
 // The keys of neighbouring cells differ in few of their bytes. A byte in which all agree is stored
 // once, and each other byte gets a column with an entry for each cell. Of the lowest byte, the
 // difference from the cell's number is stored, so keys that count up with the cells need no column.
+// Where three columns are not quite enough, the fourth has half a byte for each cell.
 #pragma once
 
 #include <algorithm>
@@ -16,20 +17,49 @@
 
 namespace anymetal::sanitizer {
 
-// Up to 32 cells in a row, within one aligned block of 64.
+// Reads what another thread may be writing. The result is only good for a hint.
+template <typename T>
+[[gnu::no_sanitize("thread")]] T peek(const T& shared) {
+  return *static_cast<const volatile T*>(&shared);
+}
+
+// Up to 32 cells that are `step` apart. With a step of 1, they lie in one aligned block of 64.
 struct Cells {
   uint32_t first;
   uint32_t count;
+  uint32_t step = 1;
 
-  uint32_t word() const { return first / 64; }
-  uint64_t bits() const { return ((uint64_t{1} << count) - 1) << first % 64; }
+  // Calls `visit(word, bits)` with their bits in each word of a bitmap.
+  template <typename Visit>
+  [[gnu::always_inline]] void forEachWord(Visit visit) const {
+    if (step == 1) return visit(first / 64, ((uint64_t{1} << count) - 1) << first % 64);
+    for (uint32_t cell = first, end = first + count * step; cell < end;) {
+      const uint32_t word = cell / 64;
+      const uint32_t stop = std::min(end, 64 * word + 64);
+      uint64_t bits = 0;
+      for (; cell < stop; cell += step) bits |= uint64_t{1} << cell % 64;
+      visit(word, bits);
+    }
+  }
 
   // Keeps those whose bit is the same as the first one's, and returns that.
-  bool narrowBy(const uint64_t* bitmap) {
-    const uint64_t all = bitmap[word()] >> first % 64;
-    const uint64_t different = (all & 1 ? ~all : all) | uint64_t{1} << count;
-    count = static_cast<uint32_t>(__builtin_ctzll(different));
+  [[gnu::always_inline]] bool narrowBy(const uint64_t* bitmap) {
+    const uint64_t all = bitmap[first / 64] >> first % 64;
+    if (step == 1) {
+      const uint64_t different = (all & 1 ? ~all : all) | uint64_t{1} << count;
+      count = static_cast<uint32_t>(__builtin_ctzll(different));
+    } else {
+      keepWhile([&](uint32_t cell) { return ((bitmap[cell / 64] >> cell % 64 ^ all) & 1) == 0; });
+    }
     return all & 1;
+  }
+
+  // It is not asked about the first.
+  template <typename Test>
+  [[gnu::always_inline]] void keepWhile(Test test) {
+    uint32_t kept = 1;
+    for (uint32_t cell = first + step; kept < count && test(cell); cell += step) ++kept;
+    count = kept;
   }
 };
 
@@ -46,11 +76,25 @@ class Plane {
   // Of the first cell, which must have one. It keeps the cells in which the lowest byte counts up.
   uint64_t get(Cells& cells) const {
     uint64_t code = common_;
-    forEachLane(varying_, [&](uint32_t byte) {
-      const uint8_t* entries = columns_[byte] + cells.first;
-      code |= uint64_t{entries[0]} << 8 * byte;
-      if (cells.count > 1) cells.count = equalAtStart(entries, cells.count);
-    });
+    if (cells.step != 1 && (varying_ & 1) == 0) cells.count = 1;
+    for (uint32_t left = varying_; left != 0; left &= left - 1) {
+      const auto byte = static_cast<uint32_t>(__builtin_ctz(left));
+      const uint8_t* const column = columns_[byte];
+      uint8_t entry = column[cells.first];
+      code |= uint64_t{entry} << 8 * byte;
+      if (cells.count == 1) continue;
+      if (cells.step == 1) {
+        cells.count = equalAtStart(column + cells.first, cells.count);
+      } else {
+        const uint32_t change = changeOf(byte, cells);
+        cells.keepWhile([&](uint32_t cell) { return column[cell] == (entry += change); });
+      }
+    }
+    if (halves_) {
+      const uint32_t half = halfAt(cells.first);
+      code |= uint64_t{half} << halfShift_;
+      cells.keepWhile([&](uint32_t cell) { return halfAt(cell) == half; });
+    }
     return withLowestByte(code, code + cells.first);
   }
 
@@ -58,28 +102,50 @@ class Plane {
   void set(Cells cells, uint64_t key, Arena& arena) {
     const uint64_t code = withLowestByte(key, key - cells.first);
     if (usedWords_ == 0) common_ = code;
-    if (const uint64_t different = (code & commonBits_) ^ common_) addColumns(different, arena);
-    forEachLane(varying_, [&](uint32_t byte) {
+    const bool lowestVaries = cells.step != 1 && cells.count > 1;
+    const uint64_t different = ((code ^ common_) | lowestVaries) & commonBits_;
+    if (different != 0) addColumns(different, arena);
+    for (uint32_t left = varying_; left != 0; left &= left - 1) {
+      const auto byte = static_cast<uint32_t>(__builtin_ctz(left));
       uint8_t* entries = columns_[byte] + cells.first;
-      const auto entry = static_cast<uint8_t>(code >> 8 * byte);
-      if (cells.count == 1) {
-        *entries = entry;
-      } else {
+      auto entry = static_cast<uint8_t>(code >> 8 * byte);
+      if (cells.step == 1 && cells.count >= 8) {
         std::memset(entries, entry, cells.count);
+        continue;
       }
+      const uint32_t change = changeOf(byte, cells);
+      for (size_t i = 0; i < cells.count; ++i, entry += change) entries[i * cells.step] = entry;
+    }
+    for (uint32_t i = 0, cell = cells.first; halves_ && i < cells.count; ++i, cell += cells.step) {
+      halves_[cell / 2] ^= ((code >> halfShift_ & 0xF) ^ halfAt(cell)) << 4 * (cell % 2);
+    }
+    cells.forEachWord([this](uint32_t word, uint64_t bits) {
+      bitmap()[word] |= bits;
+      usedWords_ |= 1U << word;
     });
-    bitmap()[cells.word()] |= cells.bits();
-    usedWords_ |= 1U << cells.word();
   }
 
   void erase(Cells cells, Arena& arena) {
-    if ((bitmap()[cells.word()] &= ~cells.bits()) != 0) return;
-    usedWords_ &= ~(1U << cells.word());
+    cells.forEachWord([this](uint32_t word, uint64_t bits) {
+      if ((bitmap()[word] &= ~bits) == 0) usedWords_ &= ~(1U << word);
+    });
     if (usedWords_ == 0) dropColumns(arena);
+  }
+
+  // These may be called while another thread changes the plane.
+  void prefetchHead(uint32_t cell) const {
+    __builtin_prefetch(columns_, 1);
+    __builtin_prefetch(&usedWords_, 1);
+    __builtin_prefetch(present() + cell / 64, 1);
+  }
+  void prefetchEntries(uint32_t cell) const {
+    forEachLane(peek(varying_), [&](uint32_t byte) { prefetchAt(peek(columns_[byte]), cell); });
+    if (const uint8_t* halves = peek(halves_)) prefetchAt(halves, cell / 2);
   }
 
   void dropColumns(Arena& arena) {
     forEachLane(varying_, [&](uint32_t byte) { arena.giveBack(columns_[byte], sizeBits_); });
+    dropHalves(arena);
     varying_ = 0;
     commonBits_ = ~uint64_t{0};
   }
@@ -89,9 +155,16 @@ class Plane {
 
   uint64_t* bitmap() { return reinterpret_cast<uint64_t*>(this + 1); }
 
+  static void prefetchAt(const uint8_t* entries, uint32_t number) {
+    __builtin_prefetch(bytesAt(reinterpret_cast<uintptr_t>(entries) + number), 1);
+  }
+
   static uint64_t withLowestByte(uint64_t word, uint64_t lowest) {
     return (word & ~uint64_t{0xFF}) | (lowest & 0xFF);
   }
+
+  // From one cell's entry to the next one's, where the keys count up.
+  static uint32_t changeOf(uint32_t byte, Cells cells) { return byte == 0 ? 1 - cells.step : 0; }
 
   static uint32_t equalAtStart(const uint8_t* entries, uint32_t most) {
     const auto* bytes = reinterpret_cast<const std::byte*>(entries);
@@ -102,23 +175,18 @@ class Plane {
     return count;
   }
 
-  [[gnu::noinline]] void addColumns(uint64_t different, Arena& arena) {
-    for (unsigned byte = 0; byte < 8; ++byte) {
-      const uint64_t bits = uint64_t{0xFF} << 8 * byte;
-      if ((different & bits) == 0) continue;
-      columns_[byte] = static_cast<uint8_t*>(arena.borrow(sizeBits_));
-      std::memset(columns_[byte], static_cast<uint8_t>(common_ >> 8 * byte), 1U << sizeBits_);
-      varying_ |= 1U << byte;
-      commonBits_ &= ~bits;
-      common_ &= ~bits;
-    }
-  }
+  uint32_t halfAt(uint32_t cell) const { return halves_[cell / 2] >> 4 * (cell % 2) & 0xF; }
+
+  void addColumns(uint64_t different, Arena& arena);
+  void dropHalves(Arena& arena);
 
   uint8_t* columns_[8] = {};
+  uint8_t* halves_ = nullptr;
   uint64_t common_ = 0;
   uint64_t commonBits_ = ~uint64_t{0};
   uint32_t usedWords_ = 0;  // of the bitmap, which follows this object
   uint8_t varying_ = 0;     // a bit for each column
+  uint8_t halfShift_ = 0;   // of the low half of a byte
   uint8_t sizeBits_;
 };
 

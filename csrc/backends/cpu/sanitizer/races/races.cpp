@@ -10,8 +10,8 @@
 namespace anymetal::sanitizer {
 namespace {
 
-constexpr unsigned kOnlyWrites = 1U << kWrites;
-constexpr unsigned kPlain = kOnlyWrites | 1U << kReads;
+// Lanes that are spread further than this are not in rows or columns of a tile.
+constexpr uint64_t kScattered = uint64_t{1} << 20;
 
 struct LocalCell {
   Stamp& operator[](size_t slot) const { return planes[slot][cell]; }
@@ -20,20 +20,57 @@ struct LocalCell {
   size_t cell;
 };
 
-void copyElement(uintptr_t to, const std::byte* from, uint32_t size) {
-  withWordOf(size, [&](auto word) { put(bytesAt(to), get<decltype(word)>(from)); });
+// Active lanes in a row, whose elements are evenly spaced and do not overlap.
+struct Run {
+  uint32_t count;
+  uint32_t stride;
+};
+
+// The longest from `lane` on whose last element starts at most `room` bytes after its first.
+Run runFrom(const Accesses& accesses, uint32_t lane, uint64_t room) {
+  const uint32_t size = accesses.site.size;
+  if (accesses.isRow) {
+    return {std::min(kLanes - lane, static_cast<uint32_t>(room >> __builtin_ctz(size)) + 1), size};
+  }
+  const uint64_t* const offsets = accesses.offsets + lane;
+  const auto active = static_cast<uint32_t>(__builtin_ctzll(~uint64_t{accesses.lanes >> lane}));
+  const uint64_t stride = active > 1 ? offsets[1] - offsets[0] : 0;
+  if (stride < size || stride > room) return {1, size};
+  uint32_t count = 2;
+  for (uint64_t distance = 2 * stride; count < active && distance <= room; distance += stride) {
+    if (offsets[count] - offsets[0] != distance) break;
+    ++count;
+  }
+  return {count, static_cast<uint32_t>(stride)};
 }
 
-// How many lanes from this one on take neighbouring elements.
-uint32_t lanesInRow(const Accesses& accesses, uint32_t lane) {
-  if (accesses.isRow) return kLanes - lane;
-  const uint64_t* offsets = accesses.offsets;
-  uint32_t end = lane + 1;
-  while (end < kLanes && offsets[end] == offsets[end - 1] + accesses.site.size &&
-         (accesses.lanes >> end & 1)) {
-    ++end;
+// Each line's lock waits for all earlier accesses, so scattered lanes would miss the cache in turn.
+void prefetch(const Shadow& shadow, const Accesses& accesses) {
+  const auto forEachPlane = [&](auto visit) {
+    forEachLane(accesses.lanes, [&](uint32_t lane) {
+      const uintptr_t address = accesses.address(lane);
+      shadow.lineOf(address).peekAtPlanes(shadow.placeInLine(address), visit);
+    });
+  };
+  forEachLane(accesses.lanes, [&](uint32_t lane) {
+    __builtin_prefetch(&shadow.lineOf(accesses.address(lane)), 1);
+    __builtin_prefetch(bytesAt(accesses.address(lane)));
+  });
+  forEachPlane([](const Plane& plane, uint32_t cell) { plane.prefetchHead(cell); });
+  forEachPlane([](const Plane& plane, uint32_t cell) { plane.prefetchEntries(cell); });
+}
+
+// Stores `bytes` of each element. Their values lie `size` apart.
+void storeRun(uintptr_t address, Run run, uint32_t bytes, const std::byte* values, uint32_t size) {
+  if (run.stride == bytes && run.count > 1) {
+    std::memcpy(bytesAt(address), values, size_t{run.count} * bytes);
+    return;
   }
-  return end - lane;
+  withWordOf(bytes, [&](auto word) {
+    for (size_t i = 0; i < run.count; ++i) {
+      put(bytesAt(address + i * run.stride), get<decltype(word)>(values + i * size));
+    }
+  });
 }
 
 }  // namespace
@@ -68,6 +105,7 @@ Races::Races(const Tables& tables, const Stamps& stamps, const std::vector<Span>
       stamps_(stamps),
       publications_(publications),
       incidents_(incidents),
+      budget_(budget),
       arena_(budget) {
   const auto isLocal = [](const Span& span) { return span.space == Space::kThreadgroup; };
   locals_.reserve(static_cast<size_t>(std::count_if(spans.begin(), spans.end(), isLocal)));
@@ -118,16 +156,18 @@ void Races::fence(uint32_t simdgroup, Fence fence) {
 }
 
 template <typename Cell>
-inline bool Races::isOrdered(const Order& order, const Cell& cell, Stamp access, unsigned rivals) {
+[[gnu::always_inline]] inline bool Races::isOrdered(const Order& order, const Cell& cell,
+                                                    Stamp access, unsigned rivals) {
   const auto allows = [&](size_t slot) { return order.allows(cell[slot], access, order.flushed); };
   const auto allowsBoth = [&](Sort sort) {
     return (rivals >> sort & 1) == 0 || (allows(slotOf(sort)) && allows(slotOf(sort) + 1));
   };
-  return ((rivals & kOnlyWrites) == 0 || allows(slotOf(kWrites))) && allowsBoth(kReads) &&
+  return ((rivals >> kWrites & 1) == 0 || allows(slotOf(kWrites))) && allowsBoth(kReads) &&
          allowsBoth(kAtomicReads) && allowsBoth(kAtomicWrites);
 }
 
-inline void Races::remember(const Order& order, Stamp& last, Stamp& other, Stamp access) const {
+[[gnu::always_inline]] inline void Races::remember(const Order& order, Stamp& last, Stamp& other,
+                                                   Stamp access) const {
   if (order.allows(last, access, order.flushed)) {
     last = access;
     return;
@@ -152,18 +192,20 @@ inline uint32_t Races::inLine(Line& line, Cells cells, const Visit& visit) {
   }
   const History old = line.load(cells, stamps_);
   Sort sort = kSort;
+  History history = old;
   if (!isOrdered(visit.order, old, visit.access, rivalsOf(kSort))) {
     cells.count = 1;
     sort = examine(visit, kSort, old);
+  } else if (kSort == kWrites) {
+    history = {};  // whatever would race with those races with this write
   }
-  History history = old;
   const size_t slot = slotOf(sort);
   if (sort == kWrites) {
     history[slot] = visit.access;
   } else {
     remember(visit.order, history[slot], history[slot + 1], visit.access);
   }
-  if (history[slot] != old[slot] || history[slot + 1] != old[slot + 1]) {
+  if (kSort == kWrites || history[slot] != old[slot] || history[slot + 1] != old[slot + 1]) {
     line.replace(cells, old, history, tools);
   }
   return cells.count;
@@ -174,41 +216,47 @@ void Races::inDeviceMemory(const Accesses& accesses, const std::byte* values) {
   const Order& order = accesses.span.texture ? textures_ : device_;
   const Shadow& shadow = *accesses.span.shadow;
   const uint32_t size = accesses.site.size;
+  if (accesses.hull.end - accesses.hull.begin > kScattered) prefetch(shadow, accesses);
   Cursor cursor;
   uintptr_t checked = 0;
-  uint32_t inRow = 0;
   for (uint64_t left = accesses.lanes; left != 0;) {
     const auto lane = static_cast<uint32_t>(__builtin_ctzll(left));
     const uintptr_t start = accesses.address(lane);
-    if (inRow == 0) inRow = lanesInRow(accesses, lane);
-    uint32_t done = 1;
-    for (uint32_t byte = 0; byte < size && (kSort == kWrites || start != checked);) {
-      const uintptr_t address = start + byte;
-      Line& line = cursor.hold(shadow.lineOf(address));
+    const uint64_t end = std::min<uint64_t>(shadow.placeInLine(start) + size, Line::kBytes);
+    const bool isChecked = kSort != kWrites && start == checked;
+    const Run run = isChecked ? Run{1, size} : runFrom(accesses, lane, Line::kBytes - end);
+    // An element may have several cells. Only a run of one can reach into the next line.
+    for (uint32_t byte = 0, shift = 0; byte < size && !isChecked; byte += 1U << shift) {
+      Line& line = cursor.hold(shadow.lineOf(start + byte));
       if (line.shift() > accesses.shift) line.refine(accesses.shift, {stamps_, arena_});
-      const unsigned shift = line.shift();
-      const uint32_t cell = shadow.placeInLine(address) >> shift;
-      const uint32_t count = size == 1U << shift ? std::min(inRow, 64 - cell % 64) : 1;
-      const std::byte* value = kSort == kWrites ? values + size_t{lane} * size + byte : nullptr;
-      done = inLine<kSort>(line, {cell, count},
-                           {accesses, order, accesses.first + lane, address, shift, value});
-      // Another worker may compare its value with this as soon as the line is free.
-      if (kSort == kWrites && done == 1) copyElement(address, value, 1U << shift);
-      if (kSort == kWrites && done > 1) std::memcpy(bytesAt(address), value, size_t{done} << shift);
-      byte += 1U << shift;
+      shift = line.shift();
+      const uint32_t step = run.count == 1 ? 1 : run.stride >> shift;
+      for (uint32_t done = 0, count = 0; done < run.count; done += count) {
+        const uintptr_t address = start + byte + uintptr_t{done} * run.stride;
+        Cells cells{shadow.placeInLine(address) >> shift, run.count - done, step};
+        if (step == 1) cells.count = std::min(cells.count, 64 - cells.first % 64);
+        // Where histories have proved to differ, a search for more alike would only cost time.
+        if (step != 1 && count == 1) cells = {cells.first, 1};
+        const std::byte* value =
+            kSort == kWrites ? values + size_t{lane + done} * size + byte : nullptr;
+        const Stamp access = accesses.first + lane + done;
+        count = inLine<kSort>(line, cells, {accesses, order, access, address, shift, value});
+        // Another worker may compare its value with this as soon as the line is free.
+        if (kSort == kWrites) storeRun(address, {count, run.stride}, 1U << shift, value, size);
+      }
     }
     checked = start;
-    inRow -= done;
-    left &= ~uint64_t{0} << (lane + done);
+    left &= ~uint64_t{0} << (lane + run.count);
   }
 }
 
 void Races::enterUnordered(LocalShadow& shadow, Sort sort, const Visit& visit) {
-  const LocalCell cell{shadow.planes(kPlain), (visit.address - shadow.start()) >> visit.shift};
+  const LocalCell cell{shadow.planes(1U << kReads),
+                       (visit.address - shadow.start()) >> visit.shift};
   History history{};
   for (size_t slot = 0; slot < kSlots; ++slot) history[slot] = cell.planes[slot] ? cell[slot] : 0;
   sort = examine(visit, sort, history);
-  shadow.noteUse(sort, visit.all.hull);
+  if (sort == kReads) shadow.use<kReads>(visit.all.hull, Stamps::simdgroup(visit.access));
   if (sort == kWrites) {
     cell[slotOf(sort)] = visit.access;
   } else {
@@ -216,58 +264,58 @@ void Races::enterUnordered(LocalShadow& shadow, Sort sort, const Visit& visit) {
   }
 }
 
-template <Sort kSort, unsigned kRivals>
-void Races::enter(LocalShadow& shadow, const Accesses& accesses, const std::byte* values) {
+// Lanes of one call do not race with each other, so all are checked before any of them writes.
+template <Sort kSort>
+void Races::enter(LocalShadow& shadow, const Accesses& accesses, unsigned rivals,
+                  const std::byte* values) {
   // Copies, which the compiler can keep in registers while stamps are stored.
-  const LocalShadow::Planes planes = shadow.planes(kRivals | 1U << kSort);
+  const LocalShadow::Planes planes = shadow.planes(rivals | 1U << kSort);
   const Order order = threadgroup_;
   const unsigned shift = shadow.shift();
   const uint32_t size = accesses.site.size;
-  const uintptr_t origin = accesses.origin;
-  const uintptr_t start = shadow.start();
   const uint64_t* const offsets = accesses.offsets;
   const Stamp first = accesses.first;
-  const auto visitCell = [&](uint32_t lane, uint32_t byte) {
-    const uintptr_t address = origin + offsets[lane] + byte;
-    const LocalCell cell{planes, (address - start) >> shift};
-    const std::byte* value = kSort == kWrites ? values + size_t{lane} * size + byte : nullptr;
-    if (!isOrdered(order, cell, first + lane, kRivals)) {
-      enterUnordered(shadow, kSort, {accesses, threadgroup_, first + lane, address, shift, value});
-    } else if constexpr (kSort == kWrites) {
-      cell[slotOf(kSort)] = first + lane;
-    } else {
-      remember(order, cell[slotOf(kSort)], cell[slotOf(kSort) + 1], first + lane);
-    }
-  };
-  // Lanes of one call do not race with each other, so all are checked before any writes.
   for (uint32_t byte = 0; byte < size; byte += 1U << shift) {
-    forEachLane(accesses.lanes, [&](uint32_t lane) { visitCell(lane, byte); });
+    const uint64_t origin = accesses.origin + byte - shadow.start();
+    for (uint32_t left = accesses.lanes; left != 0; left &= left - 1) {
+      const auto lane = static_cast<uint32_t>(__builtin_ctz(left));
+      const LocalCell cell{planes, (origin + offsets[lane]) >> shift};
+      if (__builtin_expect(!isOrdered(order, cell, first + lane, rivals & rivalsOf(kSort)), 0)) {
+        const std::byte* value = kSort == kWrites ? values + size_t{lane} * size + byte : nullptr;
+        enterUnordered(
+            shadow, kSort,
+            {accesses, threadgroup_, first + lane, accesses.address(lane) + byte, shift, value});
+      } else if constexpr (kSort == kWrites) {
+        cell[slotOf(kSort)] = first + lane;
+      } else {
+        remember(order, cell[slotOf(kSort)], cell[slotOf(kSort) + 1], first + lane);
+      }
+    }
   }
-  if (kSort != kWrites) return;
-  if (accesses.isRow) {
-    std::memcpy(bytesAt(accesses.hull.begin), values, size_t{kLanes} * size);
-    return;
-  }
-  withWordOf(size, [&](auto word) {
-    forEachLane(accesses.lanes, [&](uint32_t lane) {
-      put(bytesAt(origin + offsets[lane]), get<decltype(word)>(values + lane * sizeof word));
-    });
-  });
 }
 
 void Races::catchUp(LocalShadow& shadow) {
   const Order order = threadgroup_;
-  shadow.drain([&](const LocalShadow::Waiting& waiting) {
+  const unsigned shift = shadow.shift();
+  shadow.drain([&](LocalShadow::Waiting& waiting) {
     const LocalShadow::Planes& planes = shadow.planes(1U << waiting.sort);
-    const unsigned shift = shadow.shift();
     const Stamp first = waiting.first;
+    for (uint32_t lane = 1; waiting.isRow && lane < kLanes; ++lane) {
+      waiting.places[lane] = static_cast<uint16_t>(waiting.places[0] + lane * waiting.size);
+    }
     for (uint32_t part = 0; part < uint32_t{waiting.size} >> shift; ++part) {
       Stamp* const last = planes[slotOf(waiting.sort)] + part;
-      Stamp* const other = planes[slotOf(waiting.sort) + 1] + part;
-      forEachLane(waiting.lanes, [&](uint32_t lane) {
+      Stamp* const other =
+          waiting.sort == kWrites ? nullptr : planes[slotOf(waiting.sort) + 1] + part;
+      for (uint32_t left = waiting.lanes; left != 0; left &= left - 1) {
+        const auto lane = static_cast<uint32_t>(__builtin_ctz(left));
         const size_t cell = waiting.places[lane] >> shift;
-        remember(order, last[cell], other[cell], first + lane);
-      });
+        if (other) {
+          remember(order, last[cell], other[cell], first + lane);
+        } else {
+          last[cell] = first + lane;
+        }
+      }
     }
   });
 }
@@ -275,33 +323,27 @@ void Races::catchUp(LocalShadow& shadow) {
 template <Sort kSort>
 void Races::inThreadgroupMemory(const Accesses& accesses, const std::byte* values) {
   LocalShadow& shadow = *localOf_[accesses.number];
-  const unsigned rivals = shadow.sortsIn(accesses.hull) & rivalsOf(kSort);
+  const unsigned rivals = shadow.use<kSort>(accesses.hull, Stamps::simdgroup(accesses.first));
   shadow.refine(accesses.shift);
-  shadow.noteUse(kSort, accesses.hull);
-  if (kSort != kWrites && rivals == 0) {
-    if (LocalShadow::Waiting* waiting = shadow.wait(accesses.hull)) {
-      waiting->first = accesses.first;
-      waiting->lanes = accesses.lanes;
-      waiting->size = static_cast<uint8_t>(accesses.site.size);
-      waiting->sort = kSort;
-      const uint64_t origin = accesses.origin - shadow.start();
-      const uint64_t* const offsets = accesses.offsets;
-      for (uint32_t lane = 0; lane < kLanes; ++lane) {
-        waiting->places[lane] = static_cast<uint16_t>(origin + offsets[lane]);
-      }
-      return;
-    }
+  if (rivals != 0 || shadow.isBacklogFull()) catchUp(shadow);
+  if (rivals != 0) return enter<kSort>(shadow, accesses, rivals, values);
+  LocalShadow::Waiting& waiting = shadow.wait();
+  waiting.first = accesses.first;
+  waiting.lanes = accesses.lanes;
+  waiting.size = static_cast<uint8_t>(accesses.site.size);
+  waiting.sort = kSort;
+  waiting.isRow = accesses.isRow;
+  const auto origin = static_cast<uint16_t>(accesses.origin - shadow.start());
+  const uint64_t* const offsets = accesses.offsets;
+  waiting.places[0] = static_cast<uint16_t>(origin + offsets[0]);
+  if (accesses.isRow) return;
+  for (uint32_t lane = 0; lane < kLanes; ++lane) {
+    waiting.places[lane] = static_cast<uint16_t>(origin + static_cast<uint16_t>(offsets[lane]));
   }
-  if (shadow.hasWaitingIn(accesses.hull)) catchUp(shadow);
-  if (rivals == 0) return enter<kSort, 0>(shadow, accesses, values);
-  if (rivals == kOnlyWrites) return enter<kSort, kOnlyWrites>(shadow, accesses, values);
-  if ((rivals & ~kPlain) == 0) {
-    return enter<kSort, rivalsOf(kSort) & kPlain>(shadow, accesses, values);
-  }
-  enter<kSort, rivalsOf(kSort)>(shadow, accesses, values);
 }
 
 void Races::check(const Accesses& accesses) {
+  if (accesses.site.precedesStore) return;
   const Sort sort = sortOf(accesses.site);
   const bool isLocal = localOf_[accesses.number] != nullptr;
   if (fences_) {
@@ -325,14 +367,11 @@ void Races::check(const Accesses& accesses) {
   }
 }
 
-void Races::write(const Accesses& accesses, const std::byte* values) {
+bool Races::write(const Accesses& accesses, const std::byte* values) {
   if (fences_) fences_->plainAccess(Stamps::simdgroup(accesses.first));
-  if (localOf_[accesses.number]) return inThreadgroupMemory<kWrites>(accesses, values);
-  if (accesses.span.shadow) return inDeviceMemory<kWrites>(accesses, values);
-  const uint32_t size = accesses.site.size;
-  forEachLane(accesses.lanes, [&](uint32_t lane) {
-    copyElement(accesses.address(lane), values + size_t{lane} * size, size);
-  });
+  if (localOf_[accesses.number]) inThreadgroupMemory<kWrites>(accesses, values);
+  if (accesses.span.shadow) inDeviceMemory<kWrites>(accesses, values);
+  return accesses.span.shadow != nullptr;
 }
 
 }  // namespace anymetal::sanitizer

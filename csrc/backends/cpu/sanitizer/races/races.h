@@ -51,8 +51,9 @@ class Races {
   // Of plain reads and of atomics, which the caller makes itself.
   void check(const Accesses& accesses);
 
-  // Checks and makes them, in the order of the lanes. Their values lie side by side.
-  void write(const Accesses& accesses, const std::byte* values);
+  // Their values lie side by side. It makes those in device memory too, in the order of the lanes,
+  // and returns whether it has.
+  bool write(const Accesses& accesses, const std::byte* values);
 
  private:
   // Which stamps in one kind of memory come before the present, by barriers.
@@ -88,8 +89,9 @@ class Races {
   uint32_t inLine(Line& line, Cells cells, const Visit& visit);
   template <Sort kSort>
   void inThreadgroupMemory(const Accesses& accesses, const std::byte* values);
-  template <Sort kSort, unsigned kRivals>
-  void enter(LocalShadow& shadow, const Accesses& accesses, const std::byte* values);
+  template <Sort kSort>
+  void enter(LocalShadow& shadow, const Accesses& accesses, unsigned rivals,
+             const std::byte* values);
   void enterUnordered(LocalShadow& shadow, Sort sort, const Visit& visit);
   void catchUp(LocalShadow& shadow);
 
@@ -111,6 +113,7 @@ class Races {
   const Stamps& stamps_;
   Publications& publications_;
   Incidents& incidents_;
+  Budget& budget_;
   Arena arena_;
   std::vector<LocalShadow> locals_;
   std::vector<LocalShadow*> localOf_;  // by span

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <thread>
 
 #include "backends/cpu/sanitizer/allocation.h"
 #include "backends/cpu/sanitizer/races/history.h"
@@ -34,9 +33,14 @@ class Line {
   void refine(unsigned wanted, const Tools& tools);
 
   bool isUntouched(Cells cells) const {
-    uint64_t present = 0;
-    forEachLane(slots_, [&](uint32_t slot) { present |= planes_[slot]->present()[cells.word()]; });
-    return (present & cells.bits()) == 0;
+    if (slots_ == 0) return true;
+    uint64_t found = 0;
+    cells.forEachWord([&](uint32_t word, uint64_t bits) {
+      for (uint32_t left = slots_; left != 0; left &= left - 1) {
+        found |= planes_[__builtin_ctz(left)]->present()[word] & bits;
+      }
+    });
+    return found == 0;
   }
 
   // For cells that are untouched.
@@ -47,22 +51,27 @@ class Line {
 
   // Of the first cell. It keeps the cells that have the same.
   History load(Cells& cells, const Stamps& stamps) const;
-  void replace(Cells cells, History old, History history, const Tools& tools);
+  void replace(Cells cells, const History& old, const History& history, const Tools& tools);
+
+  // Without the lock: `visit(plane, cell)` for the byte at this place.
+  template <typename Visit>
+  void peekAtPlanes(uint32_t place, Visit visit) const {
+    const uint32_t cell = place >> (kWordShift - peek(finer_));
+    forEachLane(peek(slots_), [&](uint32_t slot) {
+      if (const Plane* plane = peek(planes_[slot])) visit(*plane, cell);
+    });
+  }
 
   void lock() {
-    while (busy_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+    while (busy_.exchange(true, std::memory_order_acquire)) waitUntilFree();
   }
   void unlock() { busy_.store(false, std::memory_order_release); }
 
  private:
+  void waitUntilFree() const;
   void addPlane(size_t slot, Arena& arena);
-  bool takeOutImpliedRead(History& history, const Tools& tools);
 
   Plane* planes_[kSlots];
-  // An update in place would take two planes that differ only in their sites. So of cells smaller
-  // than words, a bit says that the thread which wrote last also read last, at `impliedSite_`.
-  uint64_t* implied_;
-  uint32_t impliedSite_;
   uint8_t slots_;  // a bit for each plane
   uint8_t finer_;  // than a word, in halvings
   std::atomic<bool> busy_;

@@ -12,6 +12,11 @@ namespace anymetal::sanitizer {
 
 Sort Races::examine(const Visit& visit, Sort sort, const History& history) {
   const Order& order = visit.order;
+  if (sort == kWrites && visit.all.site.load) {
+    Visit read = visit;
+    read.access = stamps_.withSite(visit.access, tables_.sites[*visit.all.site.load].alike);
+    examine(read, kReads, history);
+  }
   const Stamp write = history[slotOf(kWrites)];
   if (!order.allows(write, visit.access, order.flushed)) {
     // It goes among the reads, for a write of another value to race with.
@@ -38,7 +43,11 @@ bool Races::isRepeat(const Visit& visit, Stamp write) {
   const bool isKnown = std::any_of(first, last, [&](const auto& repeat) {
     return Stamps::simdgroup(repeat.second) == Stamps::simdgroup(visit.access);
   });
-  if (!isKnown) repeats_.emplace(visit.address, visit.access);
+  if (isKnown) return true;
+  constexpr size_t kBatch = 4096;
+  constexpr size_t kBytesOfEntry = 48;
+  if ((repeats_.size() + 1) % kBatch == 0) budget_.take(kBatch * kBytesOfEntry);
+  repeats_.emplace(visit.address, visit.access);
   return true;
 }
 
@@ -62,7 +71,7 @@ void Races::judge(const Visit& visit, Stamp earlier) {
   Incident incident{Kind::kRace, visit.access, earlier, visit.all.number,
                     static_cast<int64_t>(visit.address - visit.all.span.start)};
   const bool isIncoherent = stamps_.group(earlier) != group_ && siteOf(earlier).writes() &&
-                            !(siteOf(earlier).isCoherent && visit.all.site.isCoherent);
+                            !(siteOf(earlier).isCoherent && siteOf(visit.access).isCoherent);
   if (fences_ && fences_->orders(question(visit, earlier))) {
     if (!isIncoherent) return;
     incident.kind = Kind::kIncoherent;

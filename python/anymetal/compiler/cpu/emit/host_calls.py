@@ -7,7 +7,7 @@
 mask of the lanes for which `condition` holds. If no operand varies, only lane 0 of each slot is
 filled, and the results are uniform too. The first result is in slot 1.
 
-    %r = anymetal.host.call.load(..., operands..., variable, alignment, is in the block)
+    %r = anymetal.host.call.load(..., variable, alignment, is in the block, precedes a store)
 
 is a load at the offset in its first operand. It needs no call if its lanes follow a pattern, the
 host's table allows their range, and none of the bits is undefined.
@@ -27,7 +27,7 @@ from ..lanes import Lanes, wide
 _SLOT_BYTES, _SLOTS, _ALIGNMENT = LANES * I64.size, 4, 64
 _VALUE, _UNDEFINED = 1, 2  # the slots of a load's results
 _FUNCTION, _TABLE = (_SLOTS * _SLOT_BYTES + n * PTR.size for n in range(2))
-_TABLE_FIELDS = (PTR, I64, I64, PTR)  # start, before, limit and undefined
+_TABLE_FIELDS = (PTR, I64, I64, I64, PTR)  # of DirectLoads
 
 
 def call_host(lanes: Lanes, patterns: Patterns, instr: Instr, mask: Value) -> Value:
@@ -84,12 +84,14 @@ def _load(
     """Whether the kernel could read it by itself, and if so the value."""
     builder, varies, unit = lanes.builder, instr in lanes.varying, instr.type
     offset = instr.args[4]
-    variable, alignment, is_in_block = (uniform_bits(arg) or 0 for arg in instr.args[-3:])
+    variable, alignment, is_in_block, precedes_store = (
+        uniform_bits(a) or 0 for a in instr.args[-4:]
+    )
     pattern = patterns.of(offset)
     if not pattern or unit.bits % 8 or any(step % alignment for step in pattern.offsets):
         return None
     table = builder.load(PTR, builder.gep(lanes.scalar(instr.args[0]), _TABLE), PTR.size)
-    start, before, limit, undefined = (
+    start, before, *limits, undefined = (
         builder.load(type_, builder.gep(table, variable * len(_TABLE_FIELDS) + n, 8), 8)
         for n, type_ in enumerate(_TABLE_FIELDS)
     )
@@ -104,7 +106,9 @@ def _load(
     checks = list(pattern.checks)
     for base, (low, high) in zip(pattern.bases, pattern.ranges(), strict=True):
         first = builder.binary("add", builder.binary("add", base, low), before)
-        room = builder.intrinsic("usub.sat", limit, Const(I64, high - low + unit.size))
+        room = builder.intrinsic(
+            "usub.sat", limits[precedes_store], Const(I64, high - low + unit.size)
+        )
         checks.append(builder.compare("ult", first, room))
         if alignment > 1:
             address = builder.binary("add", builder.to_bits(start), base)

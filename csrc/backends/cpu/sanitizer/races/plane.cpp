@@ -1,0 +1,36 @@
+#include "backends/cpu/sanitizer/races/plane.h"
+
+namespace anymetal::sanitizer {
+
+void Plane::addColumns(uint64_t different, Arena& arena) {
+  const uint32_t cells = 1U << sizeBits_;
+  for (unsigned byte = 0; byte < 8; ++byte) {
+    const unsigned shift = 8 * byte;
+    const auto theirs = static_cast<uint8_t>(different >> shift);
+    if (theirs == 0) continue;
+    const auto common = static_cast<uint8_t>(common_ >> shift);
+    const bool takesHalves = !halves_ && theirs <= 0xF && varying_ == 0b111;
+    if (takesHalves) {
+      halves_ = static_cast<uint8_t*>(arena.borrow(sizeBits_ - 1));
+      halfShift_ = static_cast<uint8_t>(shift);
+      std::memset(halves_, (common & 0xF) * 0x11, cells / 2);
+    } else {
+      uint8_t* const column = columns_[byte] = static_cast<uint8_t*>(arena.borrow(sizeBits_));
+      std::memset(column, common, cells);
+      varying_ |= 1U << byte;
+      if (halves_ && halfShift_ == shift) {
+        for (uint32_t cell = 0; cell < cells; ++cell) column[cell] |= halfAt(cell);
+        dropHalves(arena);
+      }
+    }
+    commonBits_ &= ~(uint64_t{takesHalves ? 0xFU : 0xFFU} << shift);
+    common_ &= commonBits_;
+  }
+}
+
+void Plane::dropHalves(Arena& arena) {
+  if (halves_) arena.giveBack(halves_, sizeBits_ - 1);
+  halves_ = nullptr;
+}
+
+}  // namespace anymetal::sanitizer
