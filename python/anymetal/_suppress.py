@@ -90,7 +90,7 @@ def _find(options: argparse.Namespace, rules: bytes) -> tuple[int, list[dict[str
 def _rule(finding: dict[str, Any], keys: list[str] | None) -> str:
     """A line of a file serves all the kernels that reach it. Other places need the kernel."""
     values = {key: finding[key] for key in _KEYS}
-    has_file = values["file"] and not values["file"].startswith("<")
+    has_file = PurePath(values["file"] or "").suffix  # unlike <source> and program_source
     if has_file:
         values["file"] = _portable(PurePath(os.path.abspath(values["file"])))
     keys = keys or [key for key in _KEYS if key != "kernel" or not has_file]

@@ -70,6 +70,7 @@ def test_a_custom_function_takes_its_gradient_from_a_kernel(installed):
 def test_every_kernel_can_be_given_a_language_version(installed):
     anymetal.mlx.uninstall()
     anymetal.mlx.install(language_version="4.0")
+    anymetal.mlx.install(architecture="applegpu_g17s")  # which leaves that as it is
     kernel = mx.fast.metal_kernel("version", [], ["out"], "out[0] = __METAL_VERSION__;")
     shapes = {"output_shapes": [(1,)], "output_dtypes": [mx.int32]}
     assert kernel(inputs=[], **shapes, grid=(1, 1, 1), threadgroup=(1, 1, 1))[0].item() == 400

@@ -2,8 +2,8 @@
 
 #include <anymetal/error.h>
 
+#include <atomic>
 #include <cstdio>
-#include <cstdlib>
 #include <optional>
 
 #include "core/support/fork.h"
@@ -50,18 +50,19 @@ void enter(Trace& trace, const std::string& path, const Value& survey, const Val
   }
 }
 
-void printTableAtExit(const std::string& path) {
-  if (environmentNumber("ANYMETAL_COVERAGE_TABLE", 0) == 0U) return;
-  static const auto* const first = new std::string(path);
-  static const uint32_t generation = processGeneration();
-  [[maybe_unused]] static const int once = std::atexit([] {
-    if (generation != processGeneration()) return;
-    try {
-      std::fputs(readCoverage(*first).table().c_str(), stderr);
-    } catch (const Error& error) {
-      std::fprintf(stderr, "anymetal: %s\n", error.what());
-    }
-  });
+// A forked child prints none, unless it makes a library of its own.
+struct Table {
+  std::atomic<const std::string*> path{nullptr};
+};
+
+// After the handlers of exit(), which may still run kernels.
+[[gnu::destructor]] void printTable() {
+  const std::string* path = perProcess<Table>().path;
+  try {
+    if (path) std::fputs(readCoverage(*path).table().c_str(), stderr);
+  } catch (const Error& error) {
+    std::fprintf(stderr, "anymetal: %s\n", error.what());
+  }
 }
 
 }  // namespace
@@ -79,7 +80,10 @@ void declareCoverage(const Program& program, const std::string& path) {
       updateFile(pathOf(files[i], path), [&](const std::string&) { return text->text(); });
     }
   }
-  printTableAtExit(path);
+  if (environmentNumber("ANYMETAL_COVERAGE_TABLE", 0) != 0U) {
+    const BriefLock lock;
+    if (Table& table = perProcess<Table>(); !table.path) table.path = new std::string(path);
+  }
 }
 
 void noteCoverage(const Program& program, const std::string& path,

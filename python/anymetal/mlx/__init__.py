@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 __all__ = ["install", "uninstall"]
 
 _originals: list[tuple[object, str, object]] = []  # each with its owner and its name
+_options: dict[str, Any] = {}  # that any call has given
 
 
 def install(*, language_version: Version | None = None, architecture: str | None = None) -> None:
     """Give MLX a GPU with Metal, whose custom kernels anymetal runs.
 
     Call it before importing what makes kernels or calls `mx.compile`. It lasts until
-    `uninstall()`. Where MLX has Metal, nothing changes.
+    `uninstall()`, and a second call changes only the options that it gives. Where
+    MLX has Metal, nothing changes.
 
     Args:
         language_version: For every kernel. By default 3.2, which MLX uses on macOS 15.
@@ -37,9 +39,11 @@ def install(*, language_version: Version | None = None, architecture: str | None
     from ..compiler.versions import version_number
     from . import _compile, _gpu, _metal, _refusals
 
-    version = None
     if language_version is not None:  # a mistake shows here, and not at the first kernel
-        version = version_number(language_version, "language_version")
+        _options["version"] = version_number(language_version, "language_version")
+    if architecture is not None:
+        _options["architecture"] = architecture
+    version, architecture = _options.get("version"), _options.get("architecture")
     mx: Any = importlib.import_module("mlx.core")
     if mx.metal.is_available():  # also true the second time, when only the options are new
         if _originals and (version or architecture):
@@ -64,6 +68,7 @@ def install(*, language_version: Version | None = None, architecture: str | None
 
 def uninstall() -> None:
     """Undo `install()`. Kernels, streams and compiled functions made meanwhile keep working."""
+    _options.clear()
     while _originals:
         setattr(*_originals.pop())
 

@@ -108,6 +108,7 @@ def test_the_sanitizer_names_a_barrier_that_was_removed(logits_of, tmp_path):
     # The write before the barrier, and the read after it.
     write = max(n for n in range(removed) if "shmem_f32[sgitg] =" in lines[n])
     read = min(n for n in range(removed, len(lines)) if "= shmem_f32[tiisg]" in lines[n])
-    assert "race" in done.stderr
+    assert "\nrace: " in done.stderr
+    assert "dispatch-race" not in done.stderr  # its concurrent encoders have their barriers
     for line in (write, read):
         assert f"norm.metal:{line + 1}" in done.stderr

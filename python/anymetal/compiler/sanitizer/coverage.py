@@ -30,6 +30,7 @@ from .host import Host
 # A file and a line. An arm of a branch also has a column, and its number among the arms there.
 Place = tuple[str, int] | tuple[str, int, int, int]
 
+_UNNAMED = ("<source>", "program_source")  # our name for a string, and Metal's
 # Those that compute constants, and those that the front end adds.
 _NOT_THE_USERS = re.compile(r"__cxx_global_var_init|_GLOBAL__|__metal_constant_")
 
@@ -146,6 +147,6 @@ def _describe(name: str, text: str | None, kernel: str) -> dict[str, str]:
     version = hashlib.sha256(encode(text)).hexdigest()[:8]
     if is_on_disk:
         return {"path": os.path.abspath(name), "version": version}
-    stem = kernel if name == "<source>" else os.path.splitext(os.path.basename(name))[0]
+    stem = kernel if name in _UNNAMED else os.path.splitext(os.path.basename(name))[0]
     stem = "_".join(re.findall(r"\w+", stem, re.ASCII))[:80]
     return {"path": f"{stem}-{version}.metal", "version": version, "text": text}
