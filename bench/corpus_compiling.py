@@ -128,9 +128,9 @@ def compiling() -> list[Target]:
         ),
         Target(
             "Lowering one kernel",
-            "median under 1 s, none over 20 s",
+            "median under 0.19 s, none over 8.5 s",
             f"median {figure(median)} s, slowest {figure(times[worst])} s",
-            median < 1 and times[worst] < 20,
+            median < 0.19 and times[worst] < 8.5,
         ),
     ]
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 OURS = "anymetal"
 POCL = "PoCL"
+INTEL = "Intel OpenCL"
 
 
 class Launch(NamedTuple):
@@ -77,7 +78,7 @@ def peer_devices() -> dict[str, "pyopencl.Device"]:
         platforms = cl.get_platforms()
     except cl.Error:
         return {}
-    short = {"Portable Computing Language": POCL, "Intel(R) OpenCL": "Intel OpenCL"}
+    short = {"Portable Computing Language": POCL, "Intel(R) OpenCL": INTEL}
     found = {
         short.get(platform.name, platform.name): device
         for platform in platforms

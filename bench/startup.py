@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from report import Target, figure, heading, row, speed_target
-from runtimes import OURS, POCL
+from runtimes import INTEL, OURS, POCL
 
 PROBE = str(Path(__file__).with_name("probe.py"))
 ALLOWED_GROWTH = 1 << 20
@@ -53,7 +53,13 @@ def compiling(names: Iterable[str], rounds: int) -> list[Target]:
         cached = cached._replace(measured=f"{cached.measured}, but a compiler started", met=False)
     elif not all(run["compiled"] for run in cold[OURS]):
         cached = cached._replace(measured="cannot tell when a compiler starts", met=None)
-    return [first, cached]
+    second = {name: min(run["second"] for run in runs) for name, runs in cold.items()}
+    goal = "no slower than Intel's OpenCL"
+    return [
+        first,
+        speed_target("A second kernel", goal, second[OURS], second.get(INTEL), 1),
+        cached,
+    ]
 
 
 def importing(rounds: int) -> list[Target]:

@@ -7,6 +7,7 @@ An argument's name says what it is.
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from . import effects
@@ -82,7 +83,12 @@ GUARDED = Slot("variables_guarded", 0, -1)
 
 
 def slot(argument: Argument) -> Slot:
-    role, *numbers = argument.name.split(".")
+    return _slot_named(argument.name)
+
+
+@functools.lru_cache(maxsize=256)
+def _slot_named(name: str) -> Slot:
+    role, *numbers = name.split(".")
     return Slot(role, *map(int, numbers))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -73,22 +74,35 @@ class Windows(NamedTuple):
 
 def plan(builder: Builder, pattern: Pattern, unit: Type, count: int) -> Windows | None:
     """None if the lanes are so far apart that most of the windows would be waste."""
-    places = list(zip(pattern.classes, pattern.offsets, strict=True))
-    spans = _spans(places, unit.size * count + _MAX_GAP)
+    least = min(pattern.offsets)
+    offsets = tuple(offset - least for offset in pattern.offsets)
+    if not (found := _lay_out(pattern.classes, offsets, unit.size, count)):
+        return None
+    spans, lengths, firsts = found
+    starts = [builder.gep(pattern.bases[class_], least + low) for class_, low, _ in spans]
+    return Windows(unit, count, starts, lengths.copy(), firsts.copy())
+
+
+@functools.lru_cache(maxsize=1024)  # the accesses of an unrolled loop differ only in their bases
+def _lay_out(
+    classes: tuple[int, ...], offsets: tuple[int, ...], size: int, count: int
+) -> tuple[list[tuple[int, int, int]], list[int], list[int]] | None:
+    """The spans, and the `lengths` and `firsts` of windows over them."""
+    places = list(zip(classes, offsets, strict=True))
+    spans = _spans(places, size * count + _MAX_GAP)
     if len(spans) > MAX_CLASSES:
-        spans = [(class_, low, high) for class_, (low, high) in enumerate(pattern.ranges())]
-    lengths = [(high - low) // unit.size + count for _, low, high in spans]
+        spans = _spans(places, max(offsets))  # one for each class
+    lengths = [(high - low) // size + count for _, low, high in spans]
     if sum(lengths) > LANES * max(4, 2 * count):
         return None
     firsts = []
     for class_, offset in places:
         number = max(i for i, (c, low, _) in enumerate(spans) if c == class_ and low <= offset)
-        position, excess = divmod(offset - spans[number][1], unit.size)
+        position, excess = divmod(offset - spans[number][1], size)
         if excess:
             return None
         firsts.append(sum(lengths[:number]) + position)
-    starts = [builder.gep(pattern.bases[class_], low) for class_, low, _ in spans]
-    return Windows(unit, count, starts, lengths, firsts)
+    return spans, lengths, firsts
 
 
 def _spans(places: list[tuple[int, int]], reach: int) -> list[tuple[int, int, int]]:

@@ -12,6 +12,7 @@ written once, and LLVM sees much the same code as without checks.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -31,6 +32,7 @@ from .exchange import Action, Exchange
 from .neighbours import Neighbours, find_neighbours
 from .regions import BUFFER, Regions
 
+_pack_lane = functools.lru_cache(maxsize=4096)(abi.LANE.pack)
 _ONE_LANE = abi.LANE.pack()
 _BRIEF_STAGING = 4096  # at the start of the staging memory, for what is loaded at once
 _ONE_PIECE = 4096  # bytes of staging memory that are worth spending on one pointer
@@ -339,6 +341,6 @@ def _staged_layout(pattern: Pattern, plan: Windows, size: int) -> _Layout:
     for window, offset in in_windows:
         piece, start = windows[window]
         staged_at = (places[piece] + start + offset) % abi.STAGING_BYTES  # or they are never staged
-        table.append(abi.LANE.pack(window=piece, offset=start + offset, stagedAt=staged_at))
+        table.append(_pack_lane(window=piece, offset=start + offset, stagedAt=staged_at))
     anchors = [windows.index((piece, 0)) for piece in range(len(sizes))]
     return _Layout(anchors, windows, places, b"".join(table))
