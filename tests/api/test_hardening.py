@@ -1,5 +1,6 @@
 """The library among many threads, with a compiler that dies, a full disk and half-made objects."""
 
+import contextlib
 import gc
 import os
 import subprocess
@@ -188,3 +189,38 @@ def test_an_object_that_was_never_initialised_raises_on_every_use(python, tmp_pa
         assert "not safe" in attempt(_core.Library.__base__.__new__, _core.Library)
     """
     python(script, cwd=tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_spare_tools_end_with_a_host_that_is_killed(cache):
+    script = f"""
+import numpy, anymetal
+anymetal.compile_shader({ADD!r}, device="cpu").add(numpy.zeros(4, "i4"), 1)
+input()
+"""
+
+    def children(process):
+        found = []
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with contextlib.suppress(OSError):
+                found += [status.parent.name] * (
+                    f"\nPPid:\t{process}\n".encode() in status.read_bytes()
+                )
+        return found
+
+    def wait_until(condition, complaint):
+        deadline = time.monotonic() + 60
+        while not (result := condition()):
+            assert time.monotonic() < deadline, complaint
+            time.sleep(0.1)
+        return result
+
+    def all_spares():
+        tools = [tool for compiler in children(host.pid) for tool in children(compiler)]
+        running = list(filter(is_running, tools))
+        return len(list(cache.glob("*.entry"))) >= 5 and len(running) >= 4 and running
+
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as host:
+        spares = wait_until(all_spares, "there is no spare for some stage")
+        host.kill()
+    wait_until(lambda: not any(map(is_running, spares)), "a spare has outlived its host")
