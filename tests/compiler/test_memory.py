@@ -297,3 +297,18 @@ def test_a_product_sees_what_the_one_before_stored_to_its_factor(kernel, place):
     for step in range(2):
         expected[place + 64 * step :][:64] = (expected[:64].reshape(8, 8) @ x[1 + step]).ravel()
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("uchar", "u1"), ("float", "f4"), ("long", "i8")])
+def test_lanes_at_a_long_constant_stride_read_their_own_elements(kernel, name, dtype):
+    body = "out[i] = a[i * 67 + k] + a[(i + k) % n * 67];"
+    column = kernel(
+        f"device {name}* out, const device {name}* a, constant uint& k, constant uint& n", body
+    )
+    a = at_page_end(np.random.default_rng(0).integers(0, 100, (96, 67)).astype(dtype))
+    out = np.zeros(96, dtype)
+    for k, n in [(0, 96), (66, 96), (5, 7)]:
+        column(out, a, k, n, threads=96)
+        np.testing.assert_array_equal(out, a[:, k] + a[(np.arange(96) + k) % n, 0])
+    with pytest.raises(anymetal.KernelError, match="'a'"):
+        column(out, a, 67, 96, threads=96)

@@ -126,3 +126,34 @@ def test_the_sanitizer_names_the_race_of_a_spin_on_a_volatile_flag():
     }}"""
     with pytest.raises(anymetal.KernelError, match="race"):
         anymetal.compile_shader(source, sanitize=True).k(np.zeros(1, np.uint32), threads=64)
+
+
+@pytest.mark.parametrize("size", [(160, 1, 1), (16, 5, 2), (1024, 1, 1)])
+def test_simd_groups_that_take_different_ways_meet_at_each_barrier(size):
+    """After barriers that all reach, some return, and the rest loop through their own barriers."""
+    source = f"""{HEAD} kernel void k(device uint* out, constant uint& rounds, INDEX,
+                                     uint3 at [[thread_position_in_threadgroup]]) {{
+      threadgroup uint cells[1024];
+      cells[t] = at.x + 3 * at.y;
+      BARRIER;
+      uint value = cells[t ^ 1];
+      BARRIER;
+      cells[t] = value;
+      BARRIER;
+      if (t / 32 == 1) return;
+      for (uint round = 0; round < rounds; round++) {{
+        if (t / 32 % 2) {{ value += cells[t - 32]; BARRIER; cells[t] = value; BARRIER; }}
+        else {{ value ^= cells[(t + 64) % 160]; BARRIER; cells[t] = value + 1; BARRIER; }}
+      }}
+      out[t] = value + at.y + 7 * at.z;
+    }}"""
+    t = np.arange(np.prod(size))
+    z, y, x = np.unravel_index(t, size[::-1])
+    value = (x + 3 * y)[t ^ 1]
+    cells, stays, is_odd = value.copy(), t // 32 != 1, t // 32 % 2 == 1
+    for _ in range(3):
+        value = np.where(is_odd, value + cells[t - 32], value ^ cells[(t + 64) % 160])
+        cells = np.where(stays, value + ~is_odd, cells)
+    out = np.zeros(len(t), np.uint32)
+    anymetal.compile_shader(source).k(out, 3, threads=size, group_size=size)
+    np.testing.assert_array_equal(out, np.where(stays, value + y + 7 * z, 0))

@@ -8,6 +8,7 @@
 #include <new>
 
 #include "backends/cpu/fault_text.h"
+#include "backends/cpu/large_outputs.h"
 #include "backends/cpu/trap.h"
 #include "backends/cpu/version2.h"
 #include "core/kernel/kernel_log.h"
@@ -63,6 +64,7 @@ Launch::Launch(const core::Kernel& kernel, const core::Facts& facts, const core:
   dispatch_.constants = constants;
   dispatch_.status = &status_;
   dispatch_.textures = textures ? textures->data() : nullptr;
+  dispatch_.largeOutputs = largeOutputs(kernel, facts, bindings, volume(grid.threads));
   version2::connect(dispatch_, bindings, threadgroupBytes, checksBounds);
   if (plan) {
     strays_.emplace(*plan, checksBounds);

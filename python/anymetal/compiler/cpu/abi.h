@@ -46,8 +46,9 @@ struct Dispatch {
   void* locate;
   const void* host;
 
-  const void* arrays;    // what core::listArrays() gives, if the code's plan asks for it
-  const void* textures;  // the table of textures/abi.h, if the kernel's facts ask for it
+  const void* arrays;     // what core::listArrays() gives, if the code's plan asks for it
+  const void* textures;   // the table of textures/abi.h, if the kernel's facts ask for it
+  uint32_t largeOutputs;  // a bit for each buffer that the kernel may write past the caches
 };
 
 // `count` threadgroups of one size, side by side along x from `first` on. `count` is at least 1.

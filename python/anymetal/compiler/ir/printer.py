@@ -31,6 +31,7 @@ _METADATA_FLAGS = {
     "likely": ", !prof !0",
     "unsplit": ", !unpredictable !1",  # one branch, though its condition is an `or`
     "invariant": ", !invariant.load !1",
+    "nontemporal": ", !nontemporal !{i32 1}",
     "copy": "",
     "early": "",
     "untested": "",

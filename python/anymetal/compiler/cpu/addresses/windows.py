@@ -228,6 +228,18 @@ def transpose_blocks(builder: Builder, vectors: list[Value]) -> list[Value]:
     return result
 
 
+def arrange(lanes: Lanes, windows: Windows, units: list[Value]) -> list[Value]:
+    """What each window is to hold."""
+    builder, order = lanes.builder, [-1] * sum(windows.lengths)
+    places = windows.places
+    if _goes_by_blocks(lanes, windows):
+        units = list(map(lanes.opaque, transpose_blocks(builder, units)))
+        places = _block_rows(windows.run)
+    for source, place in enumerate(itertools.chain(*places)):
+        order[place] = source
+    return windows.pieces(builder, builder.shuffle(builder.concatenate(units), order))
+
+
 def store(
     lanes: Lanes,
     windows: Windows,
@@ -236,14 +248,7 @@ def store(
     blend: bool = False,
 ) -> None:
     """Lanes must not overlap. With `blend`, what the mask leaves out is read and written back."""
-    builder, order = lanes.builder, [-1] * sum(windows.lengths)
-    places = windows.places
-    if _goes_by_blocks(lanes, windows):
-        units = list(map(lanes.opaque, transpose_blocks(builder, units)))
-        places = _block_rows(windows.run)
-    for source, place in enumerate(itertools.chain(*places)):
-        order[place] = source
-    parts = windows.pieces(builder, builder.shuffle(builder.concatenate(units), order))
+    builder, parts = lanes.builder, arrange(lanes, windows, units)
     masks = _unit_masks(builder, windows, mask) if mask else None
     for i, (start, part) in enumerate(zip(windows.starts, parts, strict=True)):
         if not masks:

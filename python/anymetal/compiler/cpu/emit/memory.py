@@ -19,8 +19,10 @@ from ..addresses.spaces import OWNED
 from ..addresses.windows import Windows
 from ..checks.bounds import Bounds, Guarded, Members
 from ..lanes import FULL, Lanes, constants, wide
+from . import far_lanes
 from .lane_runs import load_runs
 from .near_gathers import gather_near
+from .nontemporal import NontemporalStores
 from .shared_copies import Shape, copy_lanes
 
 Route = Callable[[], list[Value]]
@@ -57,6 +59,7 @@ class Memory:
         self.bundles: dict[Instr, Bundle] = {}
         self._copies: dict[Instr, Copy] = {}
         users = functools.cache(lambda: edit.users(function))
+        self._nontemporal = NontemporalStores(lanes, bounds.driver, function)
         for block in function.blocks:
             bundles = find_bundles(block, lanes.varying)
             self.bundles |= bundles
@@ -114,6 +117,14 @@ class Memory:
         def scattered(hardly_ever: bool) -> list[Value]:
             return self._scattered(instr, mask, hardly_ever)
 
+        if pattern and not plan and not units and mask is FULL and not lanes.is_large:
+            lanes.kinds.note([instr], AccessKind.SCATTERED)
+            is_sure = all(map(hardly_fails, pattern.checks))
+            return lanes.either(
+                far_lanes.can_load(lanes, self.bounds, instr, pattern),
+                lambda: [far_lanes.load_each_lane(lanes, instr, pattern)],
+                lambda: scattered(is_sure),
+            )
         if not pattern or not plan or (units and not self._can_store(instr, plan)):
             return scattered(False)
         if lanes.is_large and mask is not FULL and len(plan.starts) > _FEW_WINDOWS:
@@ -158,7 +169,11 @@ class Memory:
                 lanes.kinds.note_windows(members, pattern.checks)
                 if not units:
                     return windows.load(lanes, plan, invariant, used)
-                windows.store(lanes, plan, units, used, padded and not target.mask_registers)
+                if not used and self._nontemporal.takes(instr, plan):
+                    (window,) = windows.arrange(lanes, plan, units)
+                    self._nontemporal.write(instr, plan.starts[0], window)
+                else:
+                    windows.store(lanes, plan, units, used, padded and not target.mask_registers)
                 return []
 
             return route

@@ -72,6 +72,7 @@ class Driver:
         self.body_start = 0  # its position in the function's blocks
         self._stops: list[Stop] = []
         self.last_block = head
+        self.has_nontemporal_stores = False
 
     def _field(
         self, record: Value, struct: abi.Struct, name: str, index: int = 0, is_pointer: bool = False
@@ -174,6 +175,8 @@ class Driver:
         more = builder.compare("ne", next_x, self._end_x)
         builder.branch(more, self._group_head, done := Block())
         builder.start(done)
+        if self.has_nontemporal_stores:
+            builder.call("llvm.x86.sse.sfence", VOID)
         builder.emit("ret", VOID)
         return frame_bytes
 
