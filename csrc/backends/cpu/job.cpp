@@ -155,6 +155,7 @@ void Job::help(unsigned worker) noexcept {
   }
   const Workspace memory(scratchBytes_);
   if (!memory) return;
+  const Trap::Presence presence(trap_);
   const DefaultFloatMode mode;
   if (extra_) {
     while (runNextGroup(memory)) continue;
@@ -179,6 +180,7 @@ Job::Timing Job::runAll(Schedule schedule, Seconds forecast) {
   if (!memory) {
     throw Error(core::concat("cannot allocate ", scratchBytes_, " bytes for a kernel's variables"));
   }
+  const Trap::Presence presence(trap_);
   const DefaultFloatMode mode;
   const Clock::time_point start = Clock::now();
   const auto runRestAlone = [&](uint64_t first) {

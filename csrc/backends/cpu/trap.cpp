@@ -31,7 +31,7 @@ struct Worker {
   void* signalStack = nullptr;
 
   std::atomic<Visit*> visit{nullptr};
-  std::atomic<const Trap*> trap{nullptr};  // of the visit, for other threads to read
+  std::atomic<const Trap*> trap{nullptr};  // where it is present, for other threads to read
   std::atomic<bool> inKernel{false};
   std::atomic<bool> kicked{false};    // by another worker
   std::atomic<bool> watching{false};  // for interrupts
@@ -196,20 +196,23 @@ Trap::Watch::~Watch() {
   if (outermost_) outermost_->watching.store(false, std::memory_order_release);
 }
 
+Trap::Presence::Presence(const Trap& trap)
+    : worker_(thisWorker()), outer_(worker_.trap.exchange(&trap)) {}
+
+Trap::Presence::~Presence() { worker_.trap.store(outer_, std::memory_order_release); }
+
 void Trap::call(abi::Entry entry, const abi::Dispatch& dispatch, const abi::Run& run,
                 void* threadgroup, void* scratch, abi::Exchange* exchange) noexcept {
-  Worker& worker = thisWorker();
+  Worker& worker = *existingWorker();
   Visit visit;
   visit.trap = this;
   // A check for interrupts may have dispatched this.
   Visit* const outer = worker.visit.load(kRelaxed);
   worker.visit.store(&visit, kRelaxed);
-  worker.trap.store(this);
   if (sigsetjmp(visit.exit, 0) == 0) {
     enter(worker, visit, entry, dispatch, run, threadgroup, scratch, exchange);
   }
   worker.visit.store(outer, kRelaxed);
-  worker.trap.store(outer ? outer->trap : nullptr, std::memory_order_release);
   if (visit.cause.kind != Cause::Kind::kNone) stopAll(visit.cause, nullptr);
   // If calls are short, most ticks come between them.
   if (takeTick(worker)) checkInterrupt();

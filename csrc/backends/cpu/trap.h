@@ -60,9 +60,22 @@ class Trap {
     Worker* outermost_ = nullptr;
   };
 
+  // While it lives, the thread that made it may call the kernel, and is told if another faults.
+  class Presence {
+   public:
+    explicit Presence(const Trap& trap);
+    Presence(const Presence&) = delete;
+    Presence& operator=(const Presence&) = delete;
+    ~Presence();
+
+   private:
+    Worker& worker_;
+    const Trap* const outer_;  // a check for interrupts may have dispatched this
+  };
+
   explicit Trap(abi::Status& status) : status_(status) {}
 
-  // Calls the kernel, on any thread. Returns early if the dispatch is stopped.
+  // Calls the kernel, on any thread that is present. Returns early if the dispatch is stopped.
   void call(abi::Entry entry, const abi::Dispatch& dispatch, const abi::Run& run, void* threadgroup,
             void* scratch, abi::Exchange* exchange) noexcept;
 
