@@ -23,7 +23,7 @@ constexpr size_t kScratchOffset = kThreadgroupOffset + kThreadgroupBytes + abi::
 static_assert(kScratchOffset % abi::kAlignment == 0);
 
 // A chunk costs a call of the kernel, and perhaps a cache miss.
-constexpr Seconds kShortestChunk = std::chrono::nanoseconds(750);
+constexpr Seconds kShortestChunk = std::chrono::nanoseconds(1500);
 // To join costs a helper several such misses.
 constexpr Seconds kLeastPerWorker = std::chrono::microseconds(2);
 constexpr size_t kCacheLine = 64;

@@ -12,6 +12,7 @@ YIELD = BARRIER + ".yield"
 WAIT = "anymetal.wait"
 SIMD_BARRIER = "air.simdgroup.barrier"
 FENCE = "air.atomic.fence"
+STORE_FENCE = "llvm.x86.sse.sfence"  # see cpu/emit/nontemporal.py
 LANE = "anymetal.lane"
 MATRIX_PRODUCT = "anymetal.mma"  # see products.py
 # The index of the SIMD group, until the kernel is one function: see specialise/tensors.py.
@@ -104,7 +105,9 @@ def writes(instr: Instr) -> bool:
     """Whether memory may be different afterwards, also because other threads had their turn."""
     if instr.op == "call":
         if instr.name.startswith("llvm."):
-            return instr.name.startswith((*MEMORY_CALLS, "llvm.masked.s", "llvm.prefetch"))
+            return instr.name.startswith(
+                (*MEMORY_CALLS, "llvm.masked.s", "llvm.prefetch", STORE_FENCE)
+            )
         if instr.name.startswith(TEXTURE):
             return instr.name.startswith(TEXTURE_CHANGES)
         return not instr.name.startswith(_WRITE_NOTHING)

@@ -81,8 +81,7 @@ class NontemporalStores:
             for first in range(0, window.type.count, count):
                 piece = builder.shuffle(window, range(first, first + count))
                 place = builder.gep(address, first, window.type.element.size)
-                # Unless they are volatile, LLVM may join them into a usual store again.
-                builder.store(place, piece, _PIECE).flags = ("volatile", "nontemporal")
+                builder.store(place, piece, _PIECE).flags = ("nontemporal",)
             return []
 
         is_small = once.compare("eq", large, 0)

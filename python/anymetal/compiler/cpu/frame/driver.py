@@ -9,7 +9,7 @@ A body with barriers gets such an inner loop for each of its parts: see phases.p
 
 from __future__ import annotations
 
-from ...ir import types
+from ...ir import effects, types
 from ...ir.builder import Builder
 from ...ir.types import I16, I32, I64, PTR, VOID, round_up
 from ...ir.values import TRUE, Argument, Block, Const, Function, Instr, Value, zero
@@ -176,7 +176,7 @@ class Driver:
         builder.branch(more, self._group_head, done := Block())
         builder.start(done)
         if self.has_nontemporal_stores:
-            builder.call("llvm.x86.sse.sfence", VOID)
+            builder.call(effects.STORE_FENCE, VOID)
         builder.emit("ret", VOID)
         return frame_bytes
 
