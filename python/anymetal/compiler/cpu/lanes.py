@@ -87,6 +87,7 @@ class Lanes:
         self.is_very_large = len(accesses) > _VERY_MANY_ACCESSES
         self.runs_seldom = False  # of the code that is being written
         self._remembered: dict[Hashable, Any] = {}
+        self._conditions: dict[Value, Value] = {}  # the scalars of masks that are splats
         self._buffers: dict[tuple[int, int], Value] = {}
 
     @property
@@ -128,7 +129,10 @@ class Lanes:
         return self.vector(value) if user in self.varying else self.scalar(value)
 
     def splat(self, scalar: Value) -> Value:
-        return self.remember(("splat", scalar), lambda: self.builder.splat(scalar, LANES))
+        vector = self.remember(("splat", scalar), lambda: self.builder.splat(scalar, LANES))
+        if scalar.type is I1:
+            self._conditions[vector] = scalar
+        return vector
 
     def opaque(self, words: Value) -> Value:
         """The same vector of 32-bit integers, but LLVM cannot merge what comes before and after."""
@@ -171,7 +175,16 @@ class Lanes:
     def bits(self, mask: Value) -> Value:
         if mask is FULL:
             return Const(I32, -1)
-        return self.remember(("bits", mask), lambda: self.builder.emit("bitcast", I32, mask))
+        return self.remember(("bits", mask), lambda: self._bits(mask))
+
+    def _bits(self, mask: Value) -> Value:
+        """A uniform part of a mask stays a scalar, so that LLVM sees what a branch depends on."""
+        builder = self.builder
+        if isinstance(mask, Instr) and mask.op == "and":
+            for part, rest in (mask.args, mask.args[::-1]):
+                if condition := self._conditions.get(part):
+                    return builder.select(condition, self.bits(rest), 0)
+        return builder.emit("bitcast", I32, mask)
 
     def any(self, mask: Value) -> Value:
         return FALSE if mask is EMPTY else self.builder.compare("ne", self.bits(mask), 0)

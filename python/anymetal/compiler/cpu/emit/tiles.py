@@ -124,9 +124,10 @@ def tile_function(tile: Tile, target: Target) -> Function:
     in_rows = [row_places(row, column, length) for row in range(tile.height) for column in columns]
     sums = regroup(builder, dict(zip(in_lanes, pieces, strict=True)), in_rows)
     together = min(tile.height, max(1, target.sums_in_registers // tile.width))
-    for top in range(0, tile.height, together):
-        part = slice(top * len(columns), (top + together) * len(columns))
-        sums[part] = _loop(builder, tile, range(top, top + together), sums[part])
+    if together < tile.height:
+        sums = _in_turns(builder, tile, together, sums)
+    else:
+        sums = _loop(builder, tile, range(together), sums)
     pieces = regroup(builder, dict(zip(in_rows, sums, strict=True)), in_lanes)
 
     result: Value = Undef(function.result)
@@ -136,6 +137,31 @@ def tile_function(tile: Tile, target: Target) -> Function:
         inserted.indices = [number]
     builder.emit("ret", types.VOID, result)
     return function
+
+
+def _in_turns(builder: Builder, tile: Tile, rows: int, sums: list[Value]) -> list[Value]:
+    """Some rows at a time. The others wait in memory, or LLVM would spill those of the loop."""
+    type_, count = sums[0].type, len(sums) * rows // tile.height
+    places = [builder.alloca(type_) for _ in sums]
+
+    def put(values: list[Value], first: int) -> None:
+        for place, value in zip(places[first:], values, strict=False):
+            builder.store(place, value, type_.align).flags = ("volatile",)
+
+    def take(first: int, end: int) -> list[Value]:
+        loads = [builder.load(type_, place, type_.align) for place in places[first:end]]
+        for load in loads:
+            load.flags = ("volatile",)
+        return list(loads)
+
+    put(sums[count:], count)
+    current = sums[:count]
+    for top, first in zip(range(0, tile.height, rows), range(0, len(sums), count), strict=True):
+        if first:
+            put(current, first - count)
+            current = take(first, first + count)
+        current = _loop(builder, tile, range(top, top + rows), current)
+    return take(0, len(sums) - count) + current
 
 
 def _loop(builder: Builder, tile: Tile, rows: range, sums: list[Value]) -> list[Value]:

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from ...ir import types
 from ...ir.builder import Builder
-from ...ir.types import I1, I8, I16, I32, Type
-from ...ir.values import SHIFTS, Instr, Value
+from ...ir.types import FLOAT, I1, I8, I16, I32, Type
+from ...ir.values import SHIFTS, Const, Instr, Value, constant, uniform_bits
 from ..operations import apply
+from ..targets import Target
 
 _NARROW = (I8, I16)
 _LOW_BITS_ONLY = ("add", "sub", "mul", "and", "or", "xor")
@@ -33,7 +34,23 @@ def extended(builder: Builder, held: Value, type_: Type, signed: bool = False) -
     return builder.binary("ashr", builder.binary("shl", held, spare), spare)
 
 
-def compute(builder: Builder, instr: Instr, args: list[Value]) -> Value:
+def _signed_byte_as_float(builder: Builder, held: Value) -> Value | None:
+    """The byte goes into a mantissa, where its lowest bit is worth 1. With AVX-512 that is one
+    instruction for any unit, and to extend the sign takes two shifts."""
+    is_shifted = isinstance(held, Instr) and held.op == "lshr"
+    shift = uniform_bits(held.args[1]) if isinstance(held, Instr) and is_shifted else 0
+    if shift == 24:
+        return None
+    word, place = (held.args[0], 8) if isinstance(held, Instr) and shift == 8 else (held, 0)
+    bias = constant(FLOAT, 2 ** (23 - place) + 128)
+    assert isinstance(bias, Const)
+    bits = builder.binary("xor", builder.binary("and", word, 0xFF << place), bias.bits)
+    return builder.binary(
+        "fsub", builder.from_bits(bits, FLOAT), builder.splat(bias, held.type.count)
+    )
+
+
+def compute(builder: Builder, target: Target, instr: Instr, args: list[Value]) -> Value:
     """A pure instruction, on vectors whose elements are `held_as` their types."""
     op, source, result = instr.op, instr.args[-1].type, held_as(instr.type)
     if source in _NARROW:
@@ -52,6 +69,9 @@ def compute(builder: Builder, instr: Instr, args: list[Value]) -> Value:
         if op in ("zext", "sext"):
             signed = op == "sext"
             return builder.resize(extended(builder, args[0], source, signed), result, signed)
+        is_plain_byte = (op, source, result) == ("sitofp", I8, FLOAT) and target.mask_registers
+        if is_plain_byte and (number := _signed_byte_as_float(builder, args[0])):
+            return number
         if op in ("uitofp", "sitofp"):
             whole = extended(builder, args[0], source, op == "sitofp")
             return builder.cast("sitofp", whole, types.like(whole.type, result))

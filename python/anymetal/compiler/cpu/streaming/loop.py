@@ -26,13 +26,13 @@ from ..operations import apply
 from .areas import Area
 from .arithmetic import compute, held_as, stored_as
 from .plan import Kept, Plan, own_leaves
-from .reading import AreaReader, part_lanes
+from .reading import AreaReader
 from .scratch import Scratch
 
 _LINE = 64
 _CHUNK = 16
 _MOST_ENTRIES, _MOST_TABLE_BYTES = 128, 1 << 18
-_FOR_READING_INTO_LEVEL_2 = [Const(I32, 0), Const(I32, 2), Const(I32, 1)]
+_FOR_READING_INTO_LEVEL_1 = [Const(I32, 0), Const(I32, 3), Const(I32, 1)]
 
 
 class StreamingLoop:
@@ -42,7 +42,7 @@ class StreamingLoop:
         self._lanes, self._builder, self._bounds = lanes, lanes.builder, bounds
         self._scratch, self._block, self._plan = scratch, loop.header, plan
         self.hardly_fails = plan.hardly_fails
-        self._width = part_lanes(lanes.target)
+        self._width = plan.width
         self._buffers: dict[Value, Value] = {}
         self._drafted: dict[Value, Value] = {}
         self._way_out = Block()
@@ -61,10 +61,11 @@ class StreamingLoop:
         current = {phi: builder.phi((lanes.values[phi], before)) for phi in counters}
         lanes.values.update(current.items())
         with lanes.scope():
-            for instr in plan.control:
-                builder.location = instr.location
+            for instr in plan.uniform:
                 emit(instr, FULL)
             self._iteration(bits)
+            for instr in plan.condition:
+                emit(instr, FULL)
             staying = self._staying(bits)
         left = {v: lanes.scalar(v.args[0]) for v in own_leaves(block) if v not in lanes.varying}
         bits.add_incoming(staying if block.terminator in lanes.varying else bits, builder.block)
@@ -153,7 +154,7 @@ class StreamingLoop:
             places = {value: self._slot(self._buffers[value], value, part) for value in plan.inputs}
             if kept and entry:
                 places |= self._table_slots(kept, entry, part)
-            values = _Part(self._lanes, starts, part, places)
+            values = _Part(self._lanes, self._width, starts, part, places)
             values.run(work)
             new = {self._buffers[old]: (old, values.of(v)) for old, v in plan.results.items()}
             for buffer, (old, value) in new.items():
@@ -199,7 +200,7 @@ class StreamingLoop:
         start = builder.gep(start, part, share)
         for offset in range(0, share, _LINE):
             builder.call(
-                "llvm.prefetch.p0", VOID, builder.gep(start, offset), *_FOR_READING_INTO_LEVEL_2
+                "llvm.prefetch.p0", VOID, builder.gep(start, offset), *_FOR_READING_INTO_LEVEL_1
             )
 
     # Bounds
@@ -264,7 +265,7 @@ class StreamingLoop:
             starts = {kept.area: self._readable(kept.area, start, bits)}
 
             def one_part(part: Value, active: Value) -> None:
-                values = _Part(self._lanes, starts, part, {})
+                values = _Part(self._lanes, self._width, starts, part, {})
                 values.run(kept.work)
                 # What lies beyond a vector may look like subnormal numbers, which are slow.
                 for old, slot in self._table_slots(kept, entry, part).items():
@@ -289,14 +290,19 @@ class _Part:
     """The values of the lanes of one part."""
 
     def __init__(
-        self, lanes: Lanes, starts: dict[Area, Value], part: Value, places: dict[Value, Value]
+        self,
+        lanes: Lanes,
+        width: int,
+        starts: dict[Area, Value],
+        part: Value,
+        places: dict[Value, Value],
     ) -> None:
         self._lanes, self._builder, self._places = lanes, lanes.builder, places
-        self._width = part_lanes(lanes.target)
+        self._width = width
         self._values: dict[Value, Value] = {}
         self._readers: dict[Value, AreaReader] = {}
         for area, start in starts.items():
-            reader = AreaReader(lanes.builder, lanes.target, area, start, part, self.of)
+            reader = AreaReader(lanes.builder, lanes.target, width, area, start, part, self.of)
             self._readers |= {member.load: reader for member in area.members}
 
     def run(self, work: Sequence[Instr]) -> None:
@@ -305,7 +311,9 @@ class _Part:
             if instr.op == "load":
                 self._values[instr] = self._readers[instr].read(instr)
             else:
-                self._values[instr] = compute(self._builder, instr, list(map(self.of, instr.args)))
+                self._values[instr] = compute(
+                    self._builder, self._lanes.target, instr, list(map(self.of, instr.args))
+                )
 
     def of(self, value: Value) -> Value:
         if value not in self._values:

@@ -24,9 +24,12 @@ from ..checks.regions import Region, Regions
 from ..lanes import Lanes, address_of
 from ..targets import Target
 from .areas import Area, find_areas
+from .permutes import WORD
 from .slopes import Lookahead, axes_of
 
 _LEAST_WORK = 16  # instructions, for which a second version pays
+# With less work for a lane, the loop over parts of four would cost as much as the work.
+_MUCH_WORK, _LANES_FOR_LITTLE = 100, 8
 _MOST_KEPT = 48  # values of a lane
 
 
@@ -46,10 +49,12 @@ class Kept(NamedTuple):
 
 
 class Plan(NamedTuple):
+    width: int  # the lanes of a part
     drafts: set[Value]  # scalar code for `checks` and `places`, which is in no block yet
     checks: list[Value]
     places: dict[Area, Place]
-    control: list[Instr]  # for all lanes at once: what is uniform, and the loop's condition
+    uniform: list[Instr]
+    condition: list[Instr]  # the loop's, which is computed for all lanes at once
     work: list[Instr]  # for each part
     inputs: list[Value]  # what `work` needs of the lanes' values from before the iteration
     results: dict[Instr, Value]  # the new value of each phi and leave that varies
@@ -100,12 +105,15 @@ def plan_loop(loop: Loop, around: Surroundings) -> Plan | None:
     kept = None
     if not all(place.recurs for place in places.values()) and _comes_first(loop, around.graph):
         kept = _choose_kept(places, work, operands, results.values())
-    control = [instr for instr in body if instr not in varying or instr in condition]
+    uniform = [instr for instr in body if instr not in varying]
     is_sure = all(map(hardly_fails, checks)) and not any(
         area.is_table and place.region for area, place in places.items()
     )
     drafted = set[Value](drafts.block.instrs)
-    return Plan(drafted, checks, places, control, work, inputs, results, kept, is_sure)
+    width = max(around.target.vector_bytes // WORD, _LANES_FOR_LITTLE * (len(work) < _MUCH_WORK))
+    return Plan(
+        width, drafted, checks, places, uniform, condition, work, inputs, results, kept, is_sure
+    )
 
 
 def own_leaves(block: Block) -> list[Instr]:

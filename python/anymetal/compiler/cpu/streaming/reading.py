@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...ir import types
 from ...ir.builder import Builder
-from ...ir.types import I32, I64, PTR
+from ...ir.types import I8, I32, I64, PTR
 from ...ir.values import Const, Instr, Value, constant, zero
 from ..emit.near_gathers import permute
 from ..lanes import constants
@@ -17,11 +17,7 @@ from .arithmetic import extended
 from .permutes import WORD, Cell, Planner, Reader, Source
 
 _BLOCK = 4  # lanes in 16 bytes
-
-
-def part_lanes(target: Target) -> int:
-    """With fewer than eight, the loop over the parts would cost as much as their work."""
-    return max(target.vector_bytes // WORD, 2 * _BLOCK)
+_NEON_TABLE_WORDS = 16
 
 
 class _Word(NamedTuple):
@@ -62,7 +58,7 @@ def _find_fields(area: Area, target: Target) -> dict[Instr, _Field]:
 def _is_uneven(member: Member, target: Target) -> bool:
     """AVX-512 moves pairs of bytes across a register, so such lanes read early, and shift."""
     return target.mask_registers and any(
-        offset % 2 for offset in member.lanes[: part_lanes(target)]
+        offset % 2 for offset in member.lanes[: target.vector_bytes // WORD]
     )
 
 
@@ -71,6 +67,7 @@ class AreaReader:
         self,
         builder: Builder,
         target: Target,
+        width: int,
         area: Area,
         start: Value,
         part: Value,
@@ -79,7 +76,7 @@ class AreaReader:
         """`value_of` gives a table's indices."""
         self._builder, self._target, self._area = builder, target, area
         self._start, self._value_of = start, value_of
-        self._width = part_lanes(target)
+        self._width = width
         self._fields = _find_fields(area, target)
         self._sources: dict[_Word, tuple[Reader, Source, list[int]]] = {}
         self._words: dict[_Word, Value] = {}
@@ -151,6 +148,9 @@ class AreaReader:
                 for first in (0, self._width)
             )
             return permute(builder, low, high if count > self._width else None, index)
+        if is_dense and self._target.architecture == "aarch64" and count <= _NEON_TABLE_WORDS:
+            table = builder.resize(builder.load(types.vector(unit, count), start), I32)
+            return _look_up_with_neon(builder, table, index)
         offsets: Value = zero(index.type)
         for index, scale in indices:
             offsets = builder.binary("add", offsets, builder.binary("mul", index, scale))
@@ -159,3 +159,20 @@ class AreaReader:
         places = builder.gep(start, builder.resize(offsets, I64, signed=True))
         every = constant(types.vector(types.I1, self._width), 1)
         return builder.resize(builder.call(name, type_, places, every, Const(type_, 0)), I32)
+
+
+def _look_up_with_neon(builder: Builder, table: Value, index: Value) -> Value:
+    """Its instruction picks bytes from four registers."""
+    block, count = types.vector(I8, _BLOCK * WORD), table.type.count
+
+    def registers(words: Value, firsts: range, count: int) -> list[Value]:
+        parts = (builder.shuffle(words, [(n + k) % count for k in range(_BLOCK)]) for n in firsts)
+        return [builder.cast("bitcast", part, block) for part in parts]
+
+    tables, width = registers(table, range(0, _NEON_TABLE_WORDS, _BLOCK), count), index.type.count
+    places = builder.binary("add", builder.binary("mul", index, 0x04040404), 0x03020100)
+    found = [
+        builder.call("llvm.aarch64.neon.tbl4.v16i8", block, *tables, part)
+        for part in registers(places, range(0, width, _BLOCK), width)
+    ]
+    return builder.cast("bitcast", builder.concatenate(found), index.type)

@@ -272,7 +272,7 @@ class Lineariser:
         def by_lane() -> None:
             """Scalar code takes LLVM less time."""
             self.lanes.values |= {phi: values[phi] for phi in loop.header.phis}
-            serial = SerialLoop(self.lanes, self.bounds, loop, [loop.header], sweeps=False)
+            serial = SerialLoop(self.lanes, self.bounds, loop, [loop.header], is_rare=True)
             results, _ = serial.run(rest, [self._leaves_by(loop, loop.header)], False)
             for leave, value in results.items():
                 is_vector = leave in self.lanes.varying

@@ -20,10 +20,10 @@ from ..operations import apply
 
 class SerialLoop:
     def __init__(
-        self, lanes: Lanes, bounds: Bounds, loop: Loop, blocks: list[Block], sweeps: bool = True
+        self, lanes: Lanes, bounds: Bounds, loop: Loop, blocks: list[Block], is_rare: bool = False
     ) -> None:
-        """`blocks` are those of the loop, in order. `sweeps` allows a copy with fewer checks."""
-        self.sweeps = sweeps
+        """`blocks` are those of the loop, in order. A rare loop gets less code."""
+        self.is_rare = is_rare
         self.lanes = lanes
         self.bounds = bounds
         self.builder = lanes.builder
@@ -44,6 +44,7 @@ class SerialLoop:
             for arg in ([instr.incoming(self.loop.latches[0])] if instr in starts else instr.args)
         ]
         inputs = dict.fromkeys([*starts, *(arg for arg in operands if arg not in inside)])
+        again = self._computed_again(inputs, starts) if self.is_rare else []
         readers = {
             v: lanes.by_lane(i, self._storable(lanes.like(v, v))) for i, v in enumerate(inputs)
         }
@@ -56,6 +57,8 @@ class SerialLoop:
 
         def one_lane(unchecked: set[Instr], lane: Value) -> None:
             values = {v: self._restored(read(lane), v) for v, read in readers.items()}
+            for instr in again:
+                values[instr] = self._instr(instr, [values[arg] for arg in instr.args], lane)
             after = Block()
             for number, exit_block in enumerate(self._copy(values, lane, unchecked)):
                 builder.start(exit_block)
@@ -73,7 +76,7 @@ class SerialLoop:
             return []
 
         with lanes.scope():
-            tested = self.sweeps and Sweeps(lanes, self.bounds, self.loop, instrs).test()
+            tested = not self.is_rare and Sweeps(lanes, self.bounds, self.loop, instrs).test()
             sweeping, safe = tested or (set(), FULL)
             any_doubt = (
                 lanes.any(builder.binary("and", mask, builder.invert(safe))) if sweeping else FALSE
@@ -87,6 +90,26 @@ class SerialLoop:
             loaded = builder.load(wide(type_) if varies[value] else type_, buffer)
             results[value] = self._restored(builder.emit("freeze", loaded.type, loaded), value)
         return results, results.pop(taken)
+
+    def _computed_again(self, inputs: dict[Value, None], starts: list[Instr]) -> list[Instr]:
+        """Puts their operands in the place of inputs that each lane can compute, and returns those
+        in order. As vectors they would be made before the loop, though they are hardly needed."""
+        found: dict[Instr, None] = {}
+
+        def expand(value: Value) -> None:
+            if value in found or not isinstance(value, Instr):
+                return
+            if value in self.lanes.varying and effects.is_pure(value):
+                del inputs[value]
+                for arg in value.args:
+                    if arg not in found:
+                        inputs[arg] = None
+                        expand(arg)
+                found[value] = None
+
+        for value in [v for v in inputs if v not in starts and v.type.kind != "float"]:
+            expand(value)
+        return list(found)
 
     def _storable(self, value: Value) -> Value:
         return self.builder.resize(value, I8) if value.type.element is I1 else value
