@@ -28,6 +28,9 @@ OPERATIONS = {
     "int(float(char({a})) * float(ushort({b})))": lambda a, b: (
         a.astype("i1").astype("i4") * b.astype("u2")
     ),
+    "int(float(uchar({a}) - 32) * float(char({b})))": lambda a, b: (
+        (a.astype("u1").astype("i4") - 32) * b.astype("i1")
+    ),
     "int(float(as_type<half>(ushort({a} & 0x63))) * 0x1p24f) + {b}": lambda a, b: (a & 0x63) + b,
 }
 

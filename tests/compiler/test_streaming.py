@@ -123,6 +123,30 @@ def test_rows_may_go_along_y_and_vectors_along_x(device):
         np.testing.assert_array_equal(out, vectors @ values.T)
 
 
+def test_the_bytes_of_a_word_do_not_reach_each_other(device):
+    source = """#include <metal_stdlib>
+    using namespace metal;
+    kernel void k(device float* out, const device uchar* w, constant uint& n,
+                  uint lane [[thread_index_in_simdgroup]]) {
+      float sum = 0;
+      for (uint k = lane; k < n; k += 32)
+        for (int j = 0; j < 4; j++) {
+          const device uchar* run = w + ulong(k) * 8;
+          uchar a = run[j], b = run[4 + j], c = run[(j + 1) % 4];
+          sum += (uchar(uchar(a << 3) ^ (b >> 2)) - 32) * float(j + 1);
+          sum += float(char(a + b)) + float(char(a - c)) * float(uchar(b + 200));
+        }
+      out[lane] = sum;
+    }"""
+    assert streaming_plans(source, "k")
+    w, out = np.random.default_rng(0).integers(0, 256, (9, 32, 8), np.uint8), np.zeros(32, "f4")
+    anymetal.compile_shader(source, device=device).k(out, w, 9 * 32, threads=32)
+    a, b, c = w[..., :4], w[..., 4:], w[..., [1, 2, 3, 0]]
+    terms = ((a << 3 ^ b >> 2).astype(int) - 32) * np.arange(1, 5) + (a + b).view("i1")
+    terms += (a - c).astype("i1").astype(int) * (b + 200)
+    np.testing.assert_array_equal(out, terms.sum((0, 2)))
+
+
 def test_a_long_loop_over_a_few_rows_is_unrolled_for_the_quick_version(device):
     source = """#include <metal_stdlib>
     using namespace metal;

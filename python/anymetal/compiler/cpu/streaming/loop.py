@@ -24,7 +24,7 @@ from ..checks.bounds import Bounds
 from ..lanes import FULL, Lanes, constants, wide
 from ..operations import apply
 from .areas import Area
-from .arithmetic import compute, held_as, stored_as
+from .arithmetic import WholeWords, compute, held_as, stored_as
 from .plan import Kept, Plan, own_leaves
 from .reading import AreaReader
 from .scratch import Scratch
@@ -306,13 +306,16 @@ class _Part:
             self._readers |= {member.load: reader for member in area.members}
 
     def run(self, work: Sequence[Instr]) -> None:
+        words = WholeWords(self._builder)
         for instr in work:
             self._builder.location = instr.location
             if instr.op == "load":
                 self._values[instr] = self._readers[instr].read(instr)
             else:
-                self._values[instr] = compute(
-                    self._builder, self._lanes.target, instr, list(map(self.of, instr.args))
+                args = list(map(self.of, instr.args))
+                result = words.compute(instr, args)
+                self._values[instr] = result or compute(
+                    self._builder, self._lanes.target, instr, args
                 )
 
     def of(self, value: Value) -> Value:
