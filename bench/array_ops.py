@@ -214,7 +214,7 @@ class Cases:
                 )
 
             ours = functools.partial(ops.matmul, x, y)
-            return Case(f"matmul, {note}", ours, theirs, _agrees(theirs, 1e-3))
+            return Case(f"matmul, {note}", ours, theirs, _agrees(lambda: _exact(x) @ _exact(y)))
 
         def factors(*sizes: int, dtype: type = _F32) -> tuple[np.ndarray, np.ndarray]:
             *batch, rows, depth, columns = sizes
@@ -240,10 +240,12 @@ class Cases:
         yield case("transposed matrix by vector", square.T, vector)
         yield case("vector by matrix", vector, square)
         yield case("vector by vector", square.ravel(), self.square(second=True).ravel())
+        for width in (16, 100):
+            yield case(f"N x {width} by a vector", self.array(_F32, -1, width), vector[:width])
         for few in (4, 16):
             yield case(f"{few} rows by a matrix", *factors(few, side, side))
             yield case(f"a matrix by {few} columns", *factors(side, side, few))
-        for width in (3, 5, 64):
+        for width in (3, 5, 16, 64):
             yield case(f"N x {width} by a square", *factors(count // 4 // width, width, width))
             tall = self.array(_F32, count // 4 // width, width)
             yield case(f"{width} x N by N x {width}", tall.T, tall + 0)

@@ -223,7 +223,7 @@ kernel void thin_products(device void* out [[buffer(0)]], const device T* a [[bu
 }
 
 // For thin results where a's rows and b's columns are contiguous. A threadgroup is one SIMD group,
-// which makes one element.
+// which makes 16 columns of one row, four at a time. The grid counts as that of thin_products.
 template <typename T>
 kernel void dot_products(device void* out [[buffer(0)]], const device T* a [[buffer(1)]],
                          const device T* b [[buffer(2)]], constant long* shape [[buffer(3)]],
@@ -232,40 +232,77 @@ kernel void dot_products(device void* out [[buffer(0)]], const device T* a [[buf
                          uint2 group [[threadgroup_position_in_grid]],
                          uint lane [[thread_index_in_simdgroup]]) {
   const Product size = product;
-  const long4 start = anymetal::strided_offset(group.x + group.y, shape, strides, rank);
+  const ulong across = ulong(size.columns + 15) / 16;
+  const ulong strip = anymetal::detail::quotient(group.x + group.y, size.rows);
+  const ulong matrix = anymetal::detail::quotient(strip, across);
+  const long row = long(group.x + group.y - strip * size.rows);
+  const long column = long(strip - matrix * across) * 16;
+  const long4 start = anymetal::strided_offset(matrix, shape, strides, rank);
   const long depth = size.depth_from(start.w);
-  const device T* left = a + start.y + lane;
-  const device T* right = b + start.z + lane;
-  const long4 places = long4(0, 32, 64, 96);
-  float4 sums = 0.0f;
-  long k = 0;
-  for (; k + 128 <= depth; k += 128) {
-    sums = metal::fma(four_of(left + k, places), four_of(right + k, places), sums);
+  const uint width = uint(metal::min(size.columns - column, 16l));
+
+  float own = 0.0f;
+  for (uint first = 0; first < width; first += 4) {
+    // Columns beyond the edge repeat the last one, and are not stored.
+    const uint4 four = metal::min(first + uint4(0, 1, 2, 3), uint4(width - 1));
+    const long4 places = (column + long4(four)) * size.column_strides.z;
+    const device T* left = a + start.y + row * size.row_strides.y + lane;
+    const device T* right = b + start.z + lane;
+    float4 sums = 0.0f, later_sums = 0.0f;
+    long k = 0;
+    for (; k + 64 <= depth; k += 64) {
+      sums = metal::fma(float4(float(left[k])), four_of(right + k, places), sums);
+      later_sums =
+          metal::fma(float4(float(left[k + 32])), four_of(right + k + 32, places), later_sums);
+    }
+    for (; k < depth; k += 32) {
+      if (k + lane < depth)
+        sums = metal::fma(float4(float(left[k])), four_of(right + k, places), sums);
+    }
+    sums = metal::simd_sum(sums + later_sums);
+    for (uint j = 0; j < 4; ++j) own = lane == first + j ? sums[j] : own;
   }
-  for (; k + lane < depth; k += 32) sums.x += float(left[k]) * float(right[k]);
-  const float sum = metal::simd_sum((sums.x + sums.y) + (sums.z + sums.w));
-  if (lane == 0) size.store<T>(out, start.x, 1, 0, sum);
+  const long at = start.x + row * size.row_strides.x + column * size.column_strides.x;
+  if (lane < width) size.store<T>(out, at, size.column_strides.x, lane, own);
 }
 
-template <int N>
-inline void transform(device float* out, const device float* a, const device float* b, ulong row) {
-  float sums[N] = {};
-  for (int k = 0; k < N; ++k) {
-    for (int c = 0; c < N; ++c) sums[c] = metal::fma(a[N * row + k], b[N * k + c], sums[c]);
+struct ShortProduct {
+  long2 b_strides;  // between its rows, and between its columns
+  long rows;
+  long rows_each;  // of a threadgroup, and a multiple of those that it takes at a time
+  uint depth;
+  uint columns;
+};
+
+// Many short rows, such as points or colours, times one matrix of at most 32 x 32. a and out are
+// contiguous. A threadgroup is one SIMD group. It loads as many rows as fit its lanes, and each
+// lane makes one number of their results.
+template <typename T>
+kernel void short_products(device T* out [[buffer(0)]], const device T* a [[buffer(1)]],
+                           const device T* b [[buffer(2)]],
+                           constant ShortProduct& given [[buffer(3)]],
+                           uint group [[threadgroup_position_in_grid]],
+                           uint lane [[thread_index_in_simdgroup]]) {
+  threadgroup float factors[32][32];  // each lane's column of b
+  const ShortProduct size = given;
+  const uint depth = metal::min(size.depth, 32u), together = 32 / metal::max(depth, size.columns);
+  const uint own_row = lane / size.columns, own_column = lane - own_row * size.columns;
+  for (uint k = 0; k < depth; ++k) {
+    factors[k][lane] = float(b[k * size.b_strides.x + own_column * size.b_strides.y]);
   }
-  for (int c = 0; c < N; ++c) out[N * row + c] = sums[c];
+  const long top = group * size.rows_each, end = metal::min(top + size.rows_each, size.rows);
+  for (long row = top; row < end; row += together) {
+    const uint count = uint(metal::min(end - row, long(together)));
+    const float numbers = lane < count * depth ? float(a[row * depth + lane]) : 0.0f;
+    float sum = 0.0f;
+    for (uint k = 0, source = own_row * depth; k < depth; ++k, ++source) {
+      sum = metal::fma(metal::simd_shuffle(numbers, ushort(source % 32)), factors[k][lane], sum);
+    }
+    if (lane < count * size.columns) out[row * size.columns + lane] = T(sum);
+  }
 }
 
-// Points or colours of 2 to 4 numbers times one square matrix, with a thread for each. All three
-// arrays are contiguous.
-kernel void transform_points(device float* out [[buffer(0)]], const device float* a [[buffer(1)]],
-                             const device float* b [[buffer(2)]], constant uint& size [[buffer(3)]],
-                             uint row [[thread_position_in_grid]]) {
-  if (size == 2) transform<2>(out, a, b, row);
-  if (size == 3) transform<3>(out, a, b, row);
-  if (size == 4) transform<4>(out, a, b, row);
-}
-
+ANYMETAL_KERNELS(short_products, ANYMETAL_FLOAT_TYPES)
 ANYMETAL_KERNELS(matmul, ANYMETAL_FLOAT_TYPES)
 ANYMETAL_KERNELS(thin_products, ANYMETAL_FLOAT_TYPES)
 ANYMETAL_KERNELS(dot_products, ANYMETAL_FLOAT_TYPES)

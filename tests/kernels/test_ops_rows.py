@@ -176,15 +176,8 @@ def test_matmul_takes_sizes_on_and_off_the_tiles(ops, dtype):
         (50, 100, 2),
         (2, 100, 50),
     ]
-    sizes += [
-        (21, 70, 30),
-        (13, 9, 200),
-        (100, 3, 3),
-        (99, 2, 2),
-        (300, 4, 4),
-        (3, 300, 130),
-        (1, 130, 700),
-    ]  # thin
+    sizes += [(21, 70, 30), (13, 9, 200), (3, 300, 130), (1, 130, 700), (100, 20, 3)]  # thin
+    sizes += [(101, 3, 3), (3001, 16, 2), (77, 13, 1), (99, 5, 14)]  # short rows
     sizes += [(2, 20_000, 3), (40, 1100, 40), (20, 300, 9)]  # threadgroups share the depth
     for rows, depth, columns in (*sizes, (0, 3, 9), (9, 0, 9), (3, 0, 2), (9, 3, 0)):
         x, y = sample(dtype, rows, depth), sample(dtype, depth, columns, seed=1)
@@ -216,11 +209,13 @@ def test_matmul_may_overwrite_a_factor_and_keeps_infinities_to_their_rows(ops):
     y = sample(np.float32, 70, 70, seed=1)
     before = x.copy()
     assert_product(ops.matmul(x, y, out=x), before, y)
+    points = np.ascontiguousarray(before[:, -3:])
+    assert_product(ops.matmul(points, y[:3, :3]), points, y[:3, :3])
 
 
 def test_grids_too_long_for_one_axis_take_the_next(ops, monkeypatch):
     monkeypatch.setattr(ops._layout, "_MAX_THREADS", 256)
-    for columns in (5, 50):
+    for columns in (5, 20, 50):
         x, y = sample(np.float32, 700, columns), sample(np.float32, columns, 2, seed=1)
         exact = x.astype(float)
         assert_close(ops.softmax(x), special.softmax(exact, 1), np.float32, 1)

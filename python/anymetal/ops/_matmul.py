@@ -6,8 +6,8 @@ import math
 
 from .._arrays.dtypes import FLOATS
 from .._arrays.view import View, allocate, view_of
-from ._kernels import kernel
-from ._layout import GROUP_SIZE, SIMD_WIDTH, Layout, broadcast, line_of
+from ._kernels import kernel, runs_on_cpu
+from ._layout import GROUP_SIZE, SIMD_WIDTH, Layout, broadcast, groups_for, line_of
 from ._output import Output, contiguous_copy
 from ._reduce import total_into
 
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The rows and columns that a threadgroup of each kernel makes.
-_BLOCKS = {"matmul": (128, 64), "thin_products": (16, 64), "dot_products": (1, 1)}
+_BLOCKS = {"matmul": (128, 64), "thin_products": (16, 64), "dot_products": (1, 16)}
 _LONG_ROW = (1, 256)
-_MOST_POINTS = 1 << 31  # numbers, for a grid of one axis
+_SHORT = 16
 _FEW = 8
 _ENOUGH_GROUPS = 64
 _LEAST_PARTS = {"matmul": 512, "thin_products": 64, "dot_products": 8192}  # of the depth
@@ -65,24 +65,34 @@ def _with_contiguous_rows(view: View, like: View) -> View:
     return view if _has_contiguous_rows(view) else contiguous_copy(view, like)
 
 
-def _are_points(product: View, left: View, right: View) -> bool:
-    """Whether rows of a few floats all meet one square matrix."""
-    is_square = right.shape in ((2, 2), (3, 3), (4, 4))
-    suits = is_square and product.dtype == "float32" and left.size <= _MOST_POINTS
-    return suits and all(view.is_contiguous_from(0) for view in (product, left, right))
+def _has_short_rows(product: View, left: View, right: View) -> bool:
+    """Whether many of them meet one small matrix."""
+    is_small = len(right.shape) == 2 and right.size > 0 and max(right.shape) <= _SHORT
+    is_small = is_small and (right.shape[1] > 1 or right.shape[0] <= _FEW)  # or dots are quicker
+    are_many = product.size >= SIMD_WIDTH * right.shape[-1]
+    return is_small and are_many and product.is_contiguous_from(0) and left.is_contiguous_from(0)
+
+
+def _multiply_short_rows(product: View, left: View, right: View) -> None:
+    rows, together = left.size // right.shape[0], SIMD_WIDTH // max(right.shape)
+    # A threadgroup first gathers the matrix, which takes a CPU as long as dozens of steps.
+    steps = -(-rows // together)
+    groups = groups_for(-(-steps // (512 if runs_on_cpu(product) else 16)), SIMD_WIDTH)
+    size = (right.strides, rows, -(-steps // groups) * together, *right.shape)
+    arguments = (product.argument, left.argument, right.argument, size)
+    kernel("short_products", product.dtype)(*arguments, groups=groups, group_size=SIMD_WIDTH)
 
 
 def _multiply(product: View, left: View, right: View) -> None:
     (rows, columns), depth = product.shape[-2:], left.shape[-1]
-    if _are_points(product, left, right):
-        arguments = (product.argument, left.argument, right.argument, depth)
-        kernel("transform_points")(*arguments, threads=left.size // depth, group_size=GROUP_SIZE)
+    if _has_short_rows(product, left, right):
+        _multiply_short_rows(product, left, right)
         return
     # A thin product reads its larger factor once, so that one's layout chooses the kernel.
     flipped = _transposed(product), _transposed(right), _transposed(left)
     out, short, long = flipped if rows > columns else (product, left, right)
-    is_thin = min(rows, columns) < _FEW
-    if is_thin and depth >= SIMD_WIDTH and _has_contiguous_rows(_transposed(long)):
+    fills_lanes = depth >= (_FEW if min(rows, columns) == 1 else SIMD_WIDTH)
+    if min(rows, columns) < _FEW and fills_lanes and _has_contiguous_rows(_transposed(long)):
         _launch("dot_products", out, _with_contiguous_rows(short, product), long)
     elif columns < _FEW and rows >= SIMD_WIDTH:
         _launch("thin_products", *flipped)
@@ -123,11 +133,8 @@ def _launch(name: str, product: View, left: View, right: View) -> None:
     views = (out, left, right)
     axes = [(n, *[view.strides[axis] for view in views], 0) for axis, n in enumerate(batch)]
     axes.append((parts, part_stride, part * left.strides[-1], part * right.strides[-2], part))
-    if name == "dot_products":
-        axes.append((columns, out.strides[-1], 0, right.strides[-1], 0))
-        axes.append((rows, out.strides[-2], left.strides[-2], 0, 0))
     layout = Layout(*zip(*axes, strict=True))
-    blocks = layout.size * (down * across if name == "thin_products" else 1)
+    blocks = layout.size * (1 if name == "matmul" else down * across)
     kernel(name, product.dtype)(
         *[view.argument for view in views],
         *layout.arguments,
