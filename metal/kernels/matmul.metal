@@ -46,13 +46,12 @@ struct Block {
 // In threadgroups of 256: the grid's x counts tiles across, its y tiles down, and its z the batch.
 // All rows are contiguous.
 template <typename T>
-kernel void matmul(device void* out [[buffer(0)]], const device T* a [[buffer(1)]],
-                   const device T* b [[buffer(2)]], constant long* shape [[buffer(3)]],
-                   constant long4* strides [[buffer(4)]], constant uint& rank [[buffer(5)]],
-                   constant Product& product [[buffer(6)]],
-                   uint3 group [[threadgroup_position_in_grid]],
-                   uint simd [[simdgroup_index_in_threadgroup]],
-                   uint lane [[thread_index_in_simdgroup]]) {
+[[kernel, max_total_threads_per_threadgroup(256)]] void matmul(
+    device void* out [[buffer(0)]], const device T* a [[buffer(1)]],
+    const device T* b [[buffer(2)]], constant long* shape [[buffer(3)]],
+    constant long4* strides [[buffer(4)]], constant uint& rank [[buffer(5)]],
+    constant Product& product [[buffer(6)]], uint3 group [[threadgroup_position_in_grid]],
+    uint simd [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
   threadgroup float a_tile[tile_rows][tile_depth];
   threadgroup float b_tile[tile_depth][tile_columns];
   const Product size = product;

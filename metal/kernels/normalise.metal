@@ -11,12 +11,12 @@ struct ShiftedExp {
 };
 
 template <typename T>
-kernel void softmax(device T* out [[buffer(0)]], const device T* x [[buffer(1)]],
-                    constant long* shape [[buffer(2)]], constant long2* strides [[buffer(3)]],
-                    constant uint& rank [[buffer(4)]], constant long& columns [[buffer(5)]],
-                    uint2 group [[threadgroup_position_in_grid]],
-                    uint2 size [[threads_per_threadgroup]],
-                    uint tid [[thread_index_in_threadgroup]]) {
+[[kernel, max_total_threads_per_threadgroup(256)]] void softmax(
+    device T* out [[buffer(0)]], const device T* x [[buffer(1)]],
+    constant long* shape [[buffer(2)]], constant long2* strides [[buffer(3)]],
+    constant uint& rank [[buffer(4)]], constant long& columns [[buffer(5)]],
+    uint2 group [[threadgroup_position_in_grid]], uint2 size [[threads_per_threadgroup]],
+    uint tid [[thread_index_in_threadgroup]]) {
   threadgroup float scratch[32];
   const long2 start = anymetal::strided_offset(group.x + group.y, shape, strides, rank);
   const device T* row = x + start.y;
@@ -35,15 +35,14 @@ kernel void softmax(device T* out [[buffer(0)]], const device T* x [[buffer(1)]]
 }
 
 template <typename T>
-kernel void layer_norm(device T* out [[buffer(0)]], const device T* x [[buffer(1)]],
-                       constant long* shape [[buffer(2)]], constant long2* strides [[buffer(3)]],
-                       constant uint& rank [[buffer(4)]], constant long& columns [[buffer(5)]],
-                       const device T* weight [[buffer(6)]], const device T* bias [[buffer(7)]],
-                       constant bool& has_weight [[buffer(8)]],
-                       constant bool& has_bias [[buffer(9)]], constant float& eps [[buffer(10)]],
-                       uint2 group [[threadgroup_position_in_grid]],
-                       uint2 size [[threads_per_threadgroup]],
-                       uint tid [[thread_index_in_threadgroup]]) {
+[[kernel, max_total_threads_per_threadgroup(256)]] void layer_norm(
+    device T* out [[buffer(0)]], const device T* x [[buffer(1)]],
+    constant long* shape [[buffer(2)]], constant long2* strides [[buffer(3)]],
+    constant uint& rank [[buffer(4)]], constant long& columns [[buffer(5)]],
+    const device T* weight [[buffer(6)]], const device T* bias [[buffer(7)]],
+    constant bool& has_weight [[buffer(8)]], constant bool& has_bias [[buffer(9)]],
+    constant float& eps [[buffer(10)]], uint2 group [[threadgroup_position_in_grid]],
+    uint2 size [[threads_per_threadgroup]], uint tid [[thread_index_in_threadgroup]]) {
   threadgroup float scratch[32];
   const long2 start = anymetal::strided_offset(group.x + group.y, shape, strides, rank);
   const device T* row = x + start.y;

@@ -13,11 +13,12 @@ inline T between(float low, float high, float fraction) {
 // Normal numbers with mean `a` and standard deviation `b`, or else uniform ones in [a, b), where
 // `a` and `b` are first rounded to T. A thread makes four at a time.
 template <typename T>
-kernel void fill_real(device T* out [[buffer(0)]], constant ulong& count [[buffer(1)]],
-                      constant ulong& seed [[buffer(2)]], constant ulong& stream [[buffer(3)]],
-                      constant float& a [[buffer(4)]], constant float& b [[buffer(5)]],
-                      constant bool& normal [[buffer(6)]],
-                      uint position [[thread_position_in_grid]], uint grid [[threads_per_grid]]) {
+[[kernel, max_total_threads_per_threadgroup(256)]] void fill_real(
+    device T* out [[buffer(0)]], constant ulong& count [[buffer(1)]],
+    constant ulong& seed [[buffer(2)]], constant ulong& stream [[buffer(3)]],
+    constant float& a [[buffer(4)]], constant float& b [[buffer(5)]],
+    constant bool& normal [[buffer(6)]], uint position [[thread_position_in_grid]],
+    uint grid [[threads_per_grid]]) {
   for (ulong block = position; 4 * block < count; block += grid) {
     T x[4];
     if (normal) {
@@ -39,11 +40,11 @@ kernel void fill_real(device T* out [[buffer(0)]], constant ulong& count [[buffe
 
 // Integers from `low` on, of which there are `choices`. The sum wraps, so either sign works.
 template <typename T>
-kernel void fill_integers(device T* out [[buffer(0)]], constant ulong& count [[buffer(1)]],
-                          constant ulong& seed [[buffer(2)]], constant ulong& stream [[buffer(3)]],
-                          constant ulong& low [[buffer(4)]], constant ulong& choices [[buffer(5)]],
-                          uint position [[thread_position_in_grid]],
-                          uint grid [[threads_per_grid]]) {
+[[kernel, max_total_threads_per_threadgroup(256)]] void fill_integers(
+    device T* out [[buffer(0)]], constant ulong& count [[buffer(1)]],
+    constant ulong& seed [[buffer(2)]], constant ulong& stream [[buffer(3)]],
+    constant ulong& low [[buffer(4)]], constant ulong& choices [[buffer(5)]],
+    uint position [[thread_position_in_grid]], uint grid [[threads_per_grid]]) {
   for (ulong i = position; i < count; i += grid) {
     out[i] = T(low + anymetal::random_integer(choices, seed, i, stream));
   }

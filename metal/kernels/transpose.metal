@@ -14,14 +14,12 @@ struct Transposition {
 // counts tiles across, its y tiles down, and its z the matrices, which `shape`, `strides` (of out,
 // then x) and `rank` describe. Arrays come untyped, as only the size of an element matters.
 template <typename T>
-kernel void transposed_copy(device void* out [[buffer(0)]], const device void* x [[buffer(1)]],
-                            constant long* shape [[buffer(2)]],
-                            constant long2* strides [[buffer(3)]],
-                            constant uint& rank [[buffer(4)]],
-                            constant Transposition& given [[buffer(5)]],
-                            uint3 group [[threadgroup_position_in_grid]],
-                            uint simd [[simdgroup_index_in_threadgroup]],
-                            uint lane [[thread_index_in_simdgroup]]) {
+[[kernel, max_total_threads_per_threadgroup(64)]] void transposed_copy(
+    device void* out [[buffer(0)]], const device void* x [[buffer(1)]],
+    constant long* shape [[buffer(2)]], constant long2* strides [[buffer(3)]],
+    constant uint& rank [[buffer(4)]], constant Transposition& given [[buffer(5)]],
+    uint3 group [[threadgroup_position_in_grid]], uint simd [[simdgroup_index_in_threadgroup]],
+    uint lane [[thread_index_in_simdgroup]]) {
   constexpr uint tile_rows = sizeof(T) == 8 ? 32 : 64, together = sizeof(T) == 8 ? 4 : 8;
   // The spare word puts the lanes' elements in different banks.
   threadgroup T tile[64][tile_rows + (3 + sizeof(T)) / sizeof(T)];

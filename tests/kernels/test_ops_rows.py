@@ -1,5 +1,9 @@
 """Reductions, softmax, layer norm and matmul."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -221,3 +225,19 @@ def test_grids_too_long_for_one_axis_take_the_next(ops, monkeypatch):
         assert_close(ops.softmax(x), special.softmax(exact, 1), np.float32, 1)
         assert_close(ops.sum(x, 1), exact.sum(1), np.float32, columns)
         assert_product(ops.matmul(x, y), x, y)
+
+
+def test_ops_run_under_the_lowest_thread_limit():
+    script = """if True:
+        import numpy as np
+        from anymetal import ops
+        ops._layout.runs_on_cpu = lambda _: False
+        x = ops.fill_uniform(np.empty((70, 20_000), np.float32), seed=0)
+        ops.fill_integers(np.empty(999, np.int8), 0, 9)
+        assert np.allclose(ops.matmul(x, x.T), x @ x.T)
+        assert np.allclose(ops.sum(ops.softmax(x), 1), 1)
+        assert np.allclose(ops.add(ops.layer_norm(x), 1).mean(), 1)
+    """
+    environment = os.environ | {"ANYMETAL_MAX_THREADS": "32"}
+    environment.pop("ANYMETAL_DEVICE", None)  # the built-in kernels are for the default device
+    subprocess.run([sys.executable, "-c", script], check=True, env=environment)

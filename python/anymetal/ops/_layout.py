@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .._arrays.view import View
 
 SIMD_WIDTH = 32
-GROUP_SIZE = 256  # every GPU takes so many, whatever the kernel
+GROUP_SIZE = 256  # kernels that depend on it name it as their limit
 _PATCH = 4096  # the most elements in a patch of <anymetal/indexing.h>
 _MAX_THREADS = 1 << 30  # along one axis of a grid; kernels loop over the rest
 
@@ -63,6 +63,7 @@ class Layout:
         patches = math.prod(self.shape[:-2]) * down * -(-columns // _PATCH)
         # A CPU does best to go through a patch from end to end. A GPU needs many loads at once.
         size = SIMD_WIDTH if runs_on_cpu(arrays[0]) else GROUP_SIZE
+        size = min(size, kernel.max_threads_per_threadgroup)
         arguments = (*[view.argument for view in arrays], *self.arguments, *rest)
         kernel(*arguments, groups=groups_for(patches, size), group_size=size)
 
