@@ -112,6 +112,8 @@ class Regions:
         """For `x[i]` the test needs no address, and with an unsigned index no arithmetic."""
         once, (index, scale, offset) = self._driver.once, step
         _, before, after = self._memory(region)
+        if isinstance(index, Const) and offset >= 0:
+            return builder.compare("uge", after, offset + size)
         limit = _take_limit(index, checks)
         if _is_narrow(index, "zext") and offset >= 0:
             room = _room(once, after, offset + size)
@@ -133,7 +135,7 @@ class Regions:
         return builder.binary("add", start, builder.binary("mul", step.by, step.scale))
 
     def _single_step(self, region: Region, address: Value) -> _Step | None:
-        """If the address is the region's pointer plus a constant and one index."""
+        """If the address is the region's pointer plus a constant and at most one index."""
         if region.chosen or region.whole_words or address.type.kind == "vector":
             return None
         pointer, steps, offset = self._memory(region)[0], [], 0
@@ -146,6 +148,7 @@ class Regions:
             else:
                 steps.append((index, address.number))
             address = address.args[0]
+        steps = steps or [(zero(I64), 1)]
         if len(steps) != 1 or not 0 < steps[0][1] < _MODEST or abs(offset) >= _MODEST:
             return None
         return _Step(*steps[0], offset)
