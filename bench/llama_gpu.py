@@ -28,7 +28,8 @@ class Result(NamedTuple):
 def _run(model: Path, layers: int, singles: int, rounds: int, **variables: object) -> Result:
     from tests.sdk.clients import builds
 
-    output, threads = model.with_name("logits"), len(os.sched_getaffinity(0))
+    output = model.with_name("logits")
+    threads = 1 if layers else len(os.sched_getaffinity(0))  # beside a GPU they would only spin
     command = [builds.speed(), model, layers, output, PROMPT, singles, rounds, threads]
     said = builds.run(*command, **variables).stdout
     reading, writing = np.array(said.split(), float).reshape(rounds, 2).min(axis=0)

@@ -69,6 +69,7 @@ class Recording {
   bool retainsReferences = true;
 
   void hold(std::shared_ptr<const void> object) { held_.push_back(std::move(object)); }
+  void hold(const std::shared_ptr<const Pipeline>& pipeline);
   const Resource* hold(const std::shared_ptr<Resource>& resource);
 
   // It is aligned for any of Metal's types, and lasts as long as the recording.
@@ -85,7 +86,11 @@ class Recording {
   void refuse(SEL method, const std::string& text);
 
  private:
+  // False if it is known to be held. Most dispatches use what an earlier one did.
+  bool isNew(const void* object);
+
   std::vector<std::shared_ptr<const void>> held_;
+  std::array<const void*, 61> recent_{};  // some of those, by a hash
   std::vector<std::unique_ptr<std::byte[]>> blocks_;
   void* next_ = nullptr;
   size_t room_ = 0;

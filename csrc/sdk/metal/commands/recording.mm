@@ -3,13 +3,23 @@
 #include <anymetal/error.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/device/binding.h"
 
 namespace anymetal::sdk {
 
+bool Recording::isNew(const void* object) {
+  const void*& known = recent_[reinterpret_cast<uintptr_t>(object) % recent_.size()];
+  return std::exchange(known, object) != object;
+}
+
+void Recording::hold(const std::shared_ptr<const Pipeline>& pipeline) {
+  if (isNew(pipeline.get())) held_.push_back(pipeline);
+}
+
 const Resource* Recording::hold(const std::shared_ptr<Resource>& resource) {
-  if (held_.empty() || held_.back().get() != resource.get()) held_.push_back(resource);
+  if (isNew(resource.get())) held_.push_back(resource);
   if (isValidating && !retainsReferences) unretained.push_back(resource.get());
   return resource.get();
 }
