@@ -27,7 +27,7 @@ from .areas import Area, find_areas
 from .permutes import WORD
 from .slopes import Lookahead, axes_of
 
-_LEAST_WORK = 16  # instructions, for which a second version pays
+_LEAST_WORK, _MOST_WORK = 16, 2500  # instructions, for which a second version pays
 # With less work for a lane, the loop over parts of four would cost as much as the work.
 _MUCH_WORK, _LANES_FOR_LITTLE = 100, 8
 _MOST_KEPT = 48  # values of a lane
@@ -77,7 +77,7 @@ def plan_loop(loop: Loop, around: Surroundings) -> Plan | None:
     if len(loop.blocks) > 1 or len(loop.exits) != 1 or block.terminator.op != "br":
         return None
     body = [instr for instr in block.instrs[:-1] if instr.op not in ("phi", "leave")]
-    if len(body) < _LEAST_WORK or not all(_only_reads(instr) for instr in body):
+    if not _LEAST_WORK <= len(body) <= _MOST_WORK or not all(_only_reads(instr) for instr in body):
         return None
     loads = [instr for instr in body if instr.op == "load" and instr in varying]
     drafts = Builder(Function("", VOID, []))
