@@ -142,6 +142,32 @@ def mul_mv(device, w, x):
     return out.values
 
 
+def mul_mv_ext(device, w, x):
+    """The kernel for a few rows of `x`, here two, in which 16 lanes share a row of `w`."""
+    out, fields = _product(w, x)
+    (batches, m, _), n = x.values.shape, len(w.values)
+    constants = _constants("mul_mv", nsg=2, nxpsg=16, ne12=batches, r2=batches, r3=1)
+    sizes = {"groups": (ceil(n / 4), ceil(m / 2), batches), "group_size": (32, 2)}
+    name = f"mul_mv_ext_{w.kind}_{x.kind}_r1_2"
+    _launch(device, "mul_mv", name, fields, [w, x, out], constants, **sizes)
+    return out.values
+
+
+def soft_max(device, x, mask):
+    out = _output(*x.values.shape)
+    fields = _layout(src0=x, src1=mask, dst=out) | _slopes(1, 0.0) | {"scale": 1.0}
+    sizes = {"groups": len(x.values), "group_size": 128, "threadgroup_memory": 128}
+    _launch(device, "softmax", f"soft_max_{mask.kind}", fields, [x, mask, x, out], **sizes)
+    return out.values
+
+
+def argmax(device, x):
+    out = plain(np.zeros(len(x.values), np.int32))
+    sizes = {"groups": len(x.values), "group_size": 128, "threadgroup_memory": 256}
+    _launch(device, "misc", "argmax_f32", _layout(src0=x), [x, out], **sizes)
+    return out.values
+
+
 def mul_mm(device, w, x, unit="mul_mm"):
     out, fields = _product(w, x)
     (batches, m, k), n = x.values.shape, len(w.values)

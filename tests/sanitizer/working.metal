@@ -271,3 +271,70 @@ kernel void median(ARGUMENTS) {
   }
   out[i] = window[2];
 }
+
+// Sixteen lanes take a row, so the last SIMD group may be half empty.
+kernel void narrow_row_sums(ARGUMENTS) {
+  const uint row = g * 8 + t / 16;
+  if (row >= 13) return;
+  float sum = 0;
+  for (uint c = t % 16; c < n; c += 16) sum += x[row * n + c];
+  for (ushort step = 8; step; step /= 2) sum += simd_shuffle_xor(sum, step);
+  if (t % 16 == 0) out[row] = sum;
+}
+
+kernel void shuffled_norm(ARGUMENTS) {
+  const uint row = g * 4 + t / 32;
+  float sum = 0;
+  for (uint c = t % 32; c < n; c += 32) sum += x[row * n + c] * x[row * n + c];
+  for (ushort step = 16; step; step /= 2) sum += simd_shuffle_down(sum, step);
+  if (t % 32 == 0) out[row] = sqrt(sum);
+}
+
+kernel void shuffled_scan(ARGUMENTS) {
+  const uint row = g * 4 + t / 32, lane = t % 32;
+  float carry = 0;
+  for (uint start = 0; start < n; start += 32) {
+    float sum = start + lane < n ? x[row * n + start + lane] : 0;
+    for (ushort step = 1; step != 32; step *= 2) {
+      sum += simd_shuffle_and_fill_up(sum, 0.0f, step);
+    }
+    if (start + lane < n) out[row * n + start + lane] = carry + sum;
+    carry += simd_shuffle(sum, 31);
+  }
+}
+
+// The threadgroup that ends last adds up all sums. The output is a counter, the total, and those.
+kernel void last_group_sum(ARGUMENTS) {
+  coherent(device) device float* sums = (coherent(device) device float*)out + 2;
+  if (t >= 32) return;
+  float sum = 0;
+  for (uint c = t; c < n; c += 32) sum += x[g * n + c];
+  sum = simd_sum(sum);
+  if (t) return;
+  sums[g] = sum;
+  atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst, thread_scope_device);
+  if (atomic_fetch_add_explicit((device atomic_float*)out, 1, memory_order_relaxed) != 4) return;
+  atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst, thread_scope_device);
+  float total = 0;
+  for (uint s = 0; s < 5; s++) total += sums[s];
+  out[1] = total;
+}
+
+// Each threadgroup waits for the sum of all rows before its own. The output is flags, then sums.
+kernel void chained_sum(ARGUMENTS) {
+  coherent(device) device float* sums = (coherent(device) device float*)out + 3;
+  device atomic_float* flags = (device atomic_float*)out;
+  if (t >= 32) return;
+  float sum = 0;
+  for (uint c = t; c < n; c += 32) sum += x[g * n + c];
+  sum = simd_sum(sum);
+  if (t) return;
+  if (g) {
+    while (atomic_load_explicit(&flags[g - 1], memory_order_relaxed) == 0) continue;
+    atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst, thread_scope_device);
+    sum += sums[g - 1];
+  }
+  sums[g] = sum;
+  atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst, thread_scope_device);
+  atomic_store_explicit(&flags[g], 1, memory_order_relaxed);
+}

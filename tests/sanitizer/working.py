@@ -73,4 +73,9 @@ CASES = {
     "smooth": Case((3, 120), 3, _smooth),
     "row_sums": Case((32, 100), 2, lambda x: x.sum(1)),
     "median": Case((300,), 3, lambda x: np.median(sliding_window_view(x, 5), 1)),
+    "narrow_row_sums": Case((13, 50), 2, lambda x: x.sum(1)),
+    "shuffled_norm": Case((8, 100), 2, lambda x: np.linalg.norm(x, axis=1)),
+    "shuffled_scan": Case((8, 100), 2, lambda x: x.cumsum(1)),
+    "last_group_sum": Case((5, 100), 5, lambda x: np.r_[5, x.sum(), x.sum(1)]),
+    "chained_sum": Case((3, 100), 3, lambda x: np.r_[1, 1, 1, x.sum(1).cumsum()]),
 }
