@@ -19,6 +19,7 @@ _NEUTRAL = (
     r"-?(?:0|0?\.0*f?|0\.0*[fh]?|INFINITY|FLT_MAX/2)|[\w:.]*\binit|\w+\(0\)|make_filled\w+<.*"
 )
 _CLEARING = re.compile(rf"(?m)(?:^ +|(?<=\) ))(?!out|dst)(\w+(?:\[[^=;\n]*\])+) += (?:{_NEUTRAL});")
+_LEAVES = r"[^;{]*\)\s*\{?\s*(?:return|continue|break)\b"  # the rest of a test that skips work
 
 
 class Edit(NamedTuple):
@@ -87,7 +88,8 @@ def widen_shuffles(source) -> Iterator[Edit]:
 CHANGES = {
     "A barrier is removed": _replacing((r"threadgroup_barrier\(.*\);", "{}")),
     "A bound is moved out by one": _replacing(
-        (r" (<|<=|>=) ", r" \1 1 + "),
+        (rf" (<|<=) (?!{_LEAVES})", r" \1 1 + "),
+        (rf" >= (?={_LEAVES})", " >= 1 + "),
         (r"(?<=\w) - 1\)(?=[\]; ])(?<!stride - 1\))", ")"),  # of a clamp
         (r"(?m)^(  (?:threadgroup \w+|float) \w+\[\d+)\]", r"\1 - 1]"),  # of an array
     ),

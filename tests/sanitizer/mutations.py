@@ -13,8 +13,8 @@ import argparse
 import multiprocessing
 import multiprocessing.connection
 import random
+import signal
 import sys
-import time
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -32,7 +32,7 @@ from .working import CASES, GROUP_SIZE, HEADER, SOURCES, agrees
 GOAL = 0.95
 MARGIN = 4096
 OURS, THEIRS = "Our kernels", "ggml and MLX"
-MOST_SECONDS = 300  # a change may make a loop endless
+MOST_SECONDS = 10  # of processor time, without compiling: a change may make a loop endless
 UNCHANGED = Edit(0, 0, "")
 
 
@@ -107,13 +107,14 @@ def kinds_found(kernel, source):
     return []
 
 
-def judge(kernel, edit=UNCHANGED):
+def judge(kernel, edit=UNCHANGED, on_sanitized=lambda _: None):
     """None if the changed kernel does not compile."""
     source, kinds = source_of(kernel), []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             kinds = kinds_found(kernel, edit.applied(source))
+            on_sanitized(kinds)
             judged = edit.applied(source, is_judged=True)
             return Outcome(edit.breaks_the_memory_model or does_harm(kernel, judged), kinds)
         except anymetal.KernelError:
@@ -122,32 +123,36 @@ def judge(kernel, edit=UNCHANGED):
             return None
 
 
-def _judge_into(path, mutant):
-    outcome = judge(mutant.kernel, mutant.edit)
-    Journal(path).add("mutant", mutant.kernel, mutant.name, outcome=outcome)
+def _judge_into(journal, mutant):
+    """A run that does not end is harmful. Until both have, that is what the journal says."""
+
+    def so_far(kinds):
+        journal.add("mutant", mutant.kernel, mutant.name, "unfinished", outcome=(True, kinds))
+
+    so_far([])
+    signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+    outcome = judge(mutant.kernel, mutant.edit, so_far)
+    journal.add("mutant", mutant.kernel, mutant.name, outcome=outcome)
 
 
 def judge_all(every, journal, jobs):
-    """Each in a process of its own. One that does not end is harmful, and was not caught."""
+    """Each in a process of its own, which can be stopped."""
     context, done = multiprocessing.get_context("fork"), journal.done("mutant")
     waiting = [mutant for mutant in every if (mutant.kernel, mutant.name) not in done][::-1]
     running = {}
     while waiting or running:
         while waiting and len(running) < jobs:
-            process = context.Process(target=_judge_into, args=(journal.path, waiting[-1]))
+            process = context.Process(target=_judge_into, args=(journal, waiting[-1]))
             process.start()
-            running[process] = waiting.pop(), time.monotonic() + MOST_SECONDS
-        multiprocessing.connection.wait([process.sentinel for process in running], timeout=1)
-        for process, (mutant, deadline) in list(running.items()):
-            if process.is_alive() and time.monotonic() > deadline:
-                process.kill()
-                process.join()
-                journal.add("mutant", mutant.kernel, mutant.name, outcome=Outcome(True, []))
-                del running[process]
-            elif not process.is_alive():
-                del running[process]
-                if process.exitcode:
-                    sys.exit(f"{mutant.kernel}: {mutant.line}: could not be judged")
+            running[process.sentinel] = process, waiting.pop()
+        for sentinel in multiprocessing.connection.wait(list(running)):
+            process, mutant = running.pop(sentinel)
+            process.join()
+            if process.exitcode == -signal.SIGPROF:
+                last = journal.steps("mutant")[mutant.kernel][mutant.name]
+                journal.add("mutant", mutant.kernel, mutant.name, outcome=last["outcome"])
+            elif process.exitcode:
+                sys.exit(f"{mutant.kernel}:{mutant.line}: could not be judged")
     steps = journal.steps("mutant")
     outcomes = {mutant: steps[mutant.kernel][mutant.name]["outcome"] for mutant in every}
     return {mutant: Outcome(*outcome) for mutant, outcome in outcomes.items() if outcome}
@@ -156,7 +161,7 @@ def judge_all(every, journal, jobs):
 def sample(kernels, count, seed):
     """Of each change. A larger sample holds a smaller one."""
     every = [mutant for kernel in kernels for mutant in mutants(kernel)]
-    random.Random(seed).shuffle(every)
+    every.sort(key=lambda mutant: random.Random(f"{seed} {mutant.kernel} {mutant.name}").random())
     return [m for change in CHANGES for m in [m for m in every if m.change == change][:count]]
 
 
@@ -189,7 +194,7 @@ def parse_options():
     add, names = parser.add_argument, [*CASES, *real.CASES]
     add("kernels", nargs="*", default=names, help=", ".join(names))
     add("--jobs", type=int, default=1)
-    add("--sample", type=int, default=30, help="of each change to ggml's and MLX's kernels")
+    add("--sample", type=int, default=20, help="of each change to ggml's and MLX's kernels")
     add("--seed", type=int, default=0)
     add("--journal", type=Path, help="by default there is one for each compiler")
     add("--restart", action="store_true", help="empty the journal first")

@@ -61,7 +61,8 @@ class Case(NamedTuple):
                 include_dirs, options["fast_math"] = [*include_dirs, source.parent], True
                 source = changed if source.name == self.file else source.read_text(encoding="utf-8")
                 source = re.sub(unwanted, "", source) if self.instances else source
-            folders = [folder, *include_dirs]
+            # As it is, it then comes from the cache.
+            folders = include_dirs if changed == self.source() else [folder, *include_dirs]
             return compile_shader(source, include_dirs=folders, sanitize=sanitize, **options)
 
         with tempfile.TemporaryDirectory() as folder:
