@@ -78,7 +78,7 @@ class Finding(Access):
 
     __module__ = "anymetal"
 
-    kind: str  # "out-of-bounds", "race", "uninitialized", "divergent-barrier" or "misaligned"
+    kind: str  # such as "out-of-bounds" or "race"; docs/reference/sanitizer.md has them all
     variable: str | None  # the name of the buffer or variable
     offset: int  # in bytes, from its start
     # Of a race, the other access. Of an uninitialized value, its use. Of a divergent barrier, a

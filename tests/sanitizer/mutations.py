@@ -1,12 +1,12 @@
 """Break working kernels one way at a time, and count the harmful changes that are caught.
 
 The sanitizer has no say in what is harmful. A change is if a plain run is stopped, or gives another
-answer. In that run a variable that has lost its initialiser holds poison. Our own kernels also run in
-four orders of their SIMD groups, with their arrays among NaNs, so that reading beside them shows.
-No run on a CPU shows what a missing fence does, so that counts as harm by Metal's memory model.
+answer. In that run a variable that has lost its initialiser holds poison. Our own kernels also run
+in four orders of their SIMD groups, with their arrays among NaNs, so that reading beside them
+shows. No run on a CPU shows what a missing fence does, so that is harm by Metal's memory model.
 
-Of the changes to ggml's and MLX's kernels it takes a seeded sample. Each outcome goes into a journal,
-so a run goes on where the last one stopped.
+Of the changes to ggml's and MLX's kernels it takes a seeded sample. Each outcome goes into a
+journal, so a run goes on where the last one stopped.
 """
 
 import argparse

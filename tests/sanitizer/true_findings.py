@@ -16,6 +16,8 @@ KNOWN = [
     (r"layer_norm.*", "out-of-bounds", None),
     (r"kernel_mul_mm_.*", "misaligned", "dst"),
     (r"kernel_flash_attn_ext_.*", "misaligned", "mask"),
+    (r"reduce_int64", "inactive-lane", None),  # in c10's simd_sum and simd_max
+    (r"custom_kernel_grid_sample", "out-of-bounds", "x"),
 ]
 # Our own tests whose kernels break a rule on purpose.
 DELIBERATE = (
@@ -24,6 +26,18 @@ DELIBERATE = (
     "test_lanes_that_have_left_do_not_hold_up_a_barrier",
     "test_a_vector_needs_only_the_alignment_of_its_elements",
     "onTheCpuAWriteOutOfBoundsStopsTheDispatch",
+    # These try what we give for values that Metal leaves undefined, or that a Mac treats otherwise.
+    "test_division_rounds_toward_zero_and_never_traps",
+    "test_shuffles_read_the_right_thread_and_zero_from_an_inactive_one",
+    "test_fast_functions_meet_the_specification",
+    "test_fast_powers_lose_only_what_a_float_exponent_must",
+    "test_unqualified_names_follow_the_fast_math_option",
+    "test_precise_float_functions_hold_their_bounds",
+    "test_the_bounds_hold_without_fma",
+    "test_results_that_people_expect_to_be_exact_are",
+    "test_rounding_and_splitting_are_exact",
+    "test_narrow_floats_convert_and_compute_as_numpy_does",
+    "test_conversions_classes_and_second_results",
 )
 
 
