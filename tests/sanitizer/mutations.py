@@ -5,7 +5,7 @@ answer. In that run a variable that has lost its initialiser holds poison. Our o
 in four orders of their SIMD groups, with their arrays among NaNs, so that reading beside them
 shows. No run on a CPU shows what a missing fence does, so that is harm by Metal's memory model.
 
-Of the changes to ggml's and MLX's kernels it takes a seeded sample. Each outcome goes into a
+The changes to ggml's and MLX's kernels are made in a seeded random order. Each outcome goes into a
 journal, so a run goes on where the last one stopped.
 """
 
@@ -159,10 +159,10 @@ def judge_all(every, journal, jobs):
 
 
 def sample(kernels, count, seed):
-    """Of each change. A larger sample holds a smaller one."""
+    """A larger sample holds a smaller one."""
     every = [mutant for kernel in kernels for mutant in mutants(kernel)]
     every.sort(key=lambda mutant: random.Random(f"{seed} {mutant.kernel} {mutant.name}").random())
-    return [m for change in CHANGES for m in [m for m in every if m.change == change][:count]]
+    return every[:count]
 
 
 def print_row(title, outcomes):
@@ -194,7 +194,7 @@ def parse_options():
     add, names = parser.add_argument, [*CASES, *real.CASES]
     add("kernels", nargs="*", default=names, help=", ".join(names))
     add("--jobs", type=int, default=1)
-    add("--sample", type=int, default=20, help="of each change to ggml's and MLX's kernels")
+    add("--sample", type=int, help="make only that many changes to ggml's and MLX's kernels")
     add("--seed", type=int, default=0)
     add("--journal", type=Path, help="by default there is one for each compiler")
     add("--restart", action="store_true", help="empty the journal first")
