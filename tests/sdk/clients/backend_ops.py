@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 _RESULT = re.compile(r"  (\w+\(.*\)): (?:\x1b\[[\d;]+m)?(OK|FAIL|SUPPORTED|not supported)")
+_ERROR = re.compile("error: command buffer|the sanitizer found")
 _CHUNK = 100  # neighbours share pipelines, and one argument may have 128 KB
 # After its cases, the program forces each variant of flash attention, and gives one verdict.
 VARIANTS = "FLASH_ATTN_EXT(each variant)"
@@ -87,13 +88,13 @@ def _run_until_failure(program, device, cases, deadline):
                 said += "" if re.search(r": (compiling pipeline|loaded)|\[0x", line) else line
                 if not (match := _RESULT.search(line)):
                     continue
-                if match[2] == "FAIL" or "error: command buffer" in said:
+                if match[2] == "FAIL" or _ERROR.search(said):
                     yield match[1], "failed", said[-1500:]
                     return
                 said, left = "", [case for case in left if case != match[1]]
                 yield match[1], "passed" if match[2] == "OK" else _NO_REFERENCE, ""
             status = process.wait()
-            if left == [VARIANTS] and not status and "error: command buffer" not in said:
+            if left == [VARIANTS] and not status and not _ERROR.search(said):
                 yield VARIANTS, "passed", ""
             elif (left or status) and (deadline is None or time.monotonic() < deadline):
                 yield (left or cases)[0], "failed", f"{said[-1500:]}it ended with status {status}"
