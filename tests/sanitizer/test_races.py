@@ -181,3 +181,39 @@ def test_a_scatter_of_bytes_keeps_each_writer_in_a_large_grid(threads):
             kernel(np.zeros(2048, np.uint8), apart, victim, threads=threads, group_size=1024)
         (finding,) = caught.value.findings
         assert (finding.thread[0], finding.line) == (victim * apart + 5, 4)
+
+
+@pytest.mark.parametrize(("element", "index"), [("float", "t / 16 * 16 + k"), ("uchar", "k")])
+def test_a_double_buffer_races_only_if_its_halves_meet(sanitized, element, index):
+    kernel = sanitized(f"""
+        threadgroup {element} tile[2][64];
+        tile[0][t] = 1;
+        float sum = 0;
+        for (uint round = 0; round < 4; round++) {{
+          {BARRIER}
+          if (round != n) tile[1 - round % 2][t] = 1;
+          else if (t == 63) tile[round % 2][9] = 2;  // there
+          for (uint k = 0; k < 16; k++) sum += tile[round % 2][{index}];  // here
+          if (round == n) break;
+        }}
+        out[i] = sum;""")
+    assert kernel.run(9, threads=256).tolist() == [64] * 256
+    for n in (0, 3):
+        finding = kernel.finding("race", "tile", n)
+        assert (finding.thread[0] // 32, finding.other.thread[0], finding.operation) == (
+            0,
+            63,
+            "read",
+        )
+
+
+def test_the_last_read_of_a_threadgroup_is_checked_too(sanitized):
+    kernel = sanitized(f"""
+        threadgroup float tile[64];
+        tile[t] = 1;
+        {BARRIER}
+        if (t == 0) tile[n] = 2;  // there
+        float first = tile[t % 2];
+        out[i] = first + tile[t];  // here""")
+    kernel.run(5)
+    assert kernel.finding("race", "tile", 40).thread[0] == 40

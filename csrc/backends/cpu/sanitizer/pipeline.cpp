@@ -162,6 +162,7 @@ class Session {
       void* block = self.beginGroup(worker, scratch, row * dispatch->groups[0] + one.first[0],
                                     one.size[0] * one.size[1] * one.size[2], entry);
       entry(dispatch, &one, block, scratch, exchange);
+      worker->endGroup();
       self.reached().collect(block);
     }
   }

@@ -111,6 +111,7 @@ struct DirectLoads {
   uint64_t limit;  // one more than the bytes from `start - before` on, or 0 if it must call
   uint64_t limitBeforeStore;   // the same for a load that a store will be checked for
   const std::byte* undefined;  // of threadgroup memory: the undefined bits of the byte at `start`
+  void* queue;                 // likewise: its LocalShadow::Queue
 };
 
 // The start of the block that a kernel gets as its threadgroup memory. Each array holds its lanes

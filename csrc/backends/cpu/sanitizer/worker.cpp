@@ -53,7 +53,8 @@ Worker::Worker(const Shared& shared, const void* scratch)
     const bool inBlock = span.space == Space::kThreadgroup;
     const uint64_t limit = touches_ && !inBlock ? 0 : span.before + span.bytes + 1;
     direct_.push_back({span.start, span.before, span.shadow ? 0 : limit, limit,
-                       inBlock ? undefined_.bitsAt(placeInBlock(span.start)) : nullptr});
+                       inBlock ? undefined_.bitsAt(placeInBlock(span.start)) : nullptr,
+                       races_.queueOf(static_cast<uint32_t>(direct_.size()))});
   }
   exchange_.direct = direct_.data();
 }
@@ -96,9 +97,18 @@ inline bool Worker::answerUnguarded(const Call& call) {
 }
 
 void Worker::answerGuarded(const Call& call) {
+  guarded([&] { answer(call); });
+}
+
+void Worker::endGroup() noexcept {
+  if (races_.hasQueuedReads()) guarded([this] { races_.checkQueuedReads(); });
+}
+
+template <typename Work>
+void Worker::guarded(Work work) {
   const cpu::HostCall guard;
   try {
-    answer(call);
+    work();
   } catch (const std::bad_alloc&) {
     ranOutOfMemory_ = true;
     shared_.status.cancelled = 1;

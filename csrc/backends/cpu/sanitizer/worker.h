@@ -40,6 +40,7 @@ class Worker {
 
   // Returns the kernel's threadgroup memory.
   void* beginGroup(uint64_t group, uint32_t threads, cpu::abi::Entry entry);
+  void endGroup() noexcept;
 
   // Once its last threadgroup has ended.
   const Incidents& incidents() {
@@ -71,6 +72,8 @@ class Worker {
                      uint32_t varies) noexcept;
   bool answerUnguarded(const Call& call);
   [[gnu::noinline]] void answerGuarded(const Call& call);
+  template <typename Work>
+  void guarded(Work work);
   void answer(const Call& call);
   void arrive(const Call& call);
   void answerAboutValues(const Call& call);  // in values.cpp

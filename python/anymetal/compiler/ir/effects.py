@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+
 from .types import Type
 from .values import ACCESSES, TERMINATORS, Instr, Value
 
@@ -76,6 +78,14 @@ _WRITE_NOTHING = (
     _PLAIN_ASSEMBLY,
 )  # fmt: skip
 MAY_STAY = TERMINATORS | ACCESSES | {"call", "fence"}  # any other operation only computes
+
+
+class DirectLoad(enum.IntFlag):
+    """What goes with a HOST_LOAD: see sanitizer/direct_loads.py."""
+
+    IN_BLOCK = 1  # it is from threadgroup memory, whose bits may be undefined
+    PRECEDES_STORE = 2  # it is checked for races with that
+    QUEUED = 4  # it is listed, to be checked for races later
 
 
 def attributes(callee: str) -> str:

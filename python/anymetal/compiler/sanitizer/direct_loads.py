@@ -1,13 +1,14 @@
-"""Finds the loads that need no check for races, which the kernel may then make by itself.
+"""Finds the loads that the kernel may make by itself, and how each is then checked for races.
 
-One is from a buffer that the kernel never writes, unless the run time finds that it overlaps
-another. Or it is from a threadgroup variable that nothing writes between the same two barriers:
+One from a buffer that the kernel never writes needs no check, unless the run time finds that it
+overlaps another. Nor does one from a threadgroup variable that nothing writes between the same two
+barriers. Threads that wait at different barriers break that reasoning, but are a finding already.
 
     tile[t] = x[i];  barrier;  sum += tile[k];  barrier;
 
-Threads that wait at different barriers break that reasoning, but are a finding themselves.
-Last, the load of an update in place, `x[i] += 1`, can race only where its store can, so the run
-time checks the two together. cpu/emit/host_calls.py writes the code.
+Other loads from threadgroup memory go into a queue, which is checked in bulk. The load of an update
+in place, `x[i] += 1`, can race only where its store can, so the two are checked together.
+cpu/emit/host_calls.py writes the code.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from ..ir import effects, types
+from ..ir.effects import DirectLoad
 from ..ir.values import Block, Const, Function, Instr, Value
 from .host import BY_ADDRESS, OFFSET, Event, Host, Site
 
@@ -46,16 +48,20 @@ def find_direct_loads(function: Function, host: Host) -> None:
         if site["event"] == Event.LOAD and site["variable"] > BY_ADDRESS
         if is_in_block(site) or site["variable"] not in ever_written
     }
-    for interval in _intervals(function) if any(is_in_block(sites[i]) for i in loads) else ():
+    kinds = {
+        load: DirectLoad.IN_BLOCK if is_in_block(sites[load]) else DirectLoad(0) for load in loads
+    }
+    for interval in _intervals(function) if any(kinds.values()) else ():
         calls = [instr for instr in interval if instr in sites]
         variables = written([sites[call] for call in calls])
-        loads -= {
-            call
-            for call in loads.intersection(calls)
-            if is_in_block(sites[call])
-            and not variables.isdisjoint([sites[call]["variable"], _ANY])
-        }
-    host.direct_loads = loads | set(_loads_before_stores(function, host))
+        for load in loads.intersection(calls):
+            if kinds[load] and not variables.isdisjoint([sites[load]["variable"], _ANY]):
+                kinds[load] |= DirectLoad.QUEUED
+    for load in _loads_before_stores(function, host):
+        kinds[load] = (
+            kinds.get(load, DirectLoad(0)) & DirectLoad.IN_BLOCK | DirectLoad.PRECEDES_STORE
+        )
+    host.direct_loads = kinds
 
 
 def _loads_before_stores(function: Function, host: Host) -> Iterator[Instr]:

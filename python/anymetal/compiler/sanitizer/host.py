@@ -91,7 +91,7 @@ class Host:
         self.block = Symbol(PTR, _BLOCK)  # the run time's memory, threadgroup variables included
         self._block_bytes = _EXCHANGE_BYTES
         self.incoherent: set[Instr] = set()  # accesses, before they become calls
-        self.direct_loads: set[Instr] = set()  # the calls that the kernel may do without
+        self.direct_loads: dict[Instr, effects.DirectLoad] = {}  # calls that may not be needed
 
     def add_variable(self, name: str, space: str, held: Type = VOID, position: int = -1) -> int:
         element = held
@@ -185,7 +185,6 @@ class Host:
         function = module.functions[entry.NAME]
         simdgroup = Argument(I32, _SIMDGROUP.name)
         function.arguments.append(simdgroup)
-        before_stores = {site["load"] for site in self.sites}
         for instr in function.instrs():
             site = self.site_of(instr)
             if site:
@@ -193,9 +192,7 @@ class Host:
                     self.set_operand(instr, VARIABLE, Undef(I32))
                 instr.name = effects.HOST_CALL
                 if instr in self.direct_loads:
-                    is_in_block = self.variables[site["variable"]]["space"] == "threadgroup"
-                    precedes_store = self.number_of(instr) in before_stores
-                    details = site["variable"], site["align"], is_in_block, precedes_store
+                    details = site["variable"], site["align"], self.direct_loads[instr]
                     instr.name = effects.HOST_LOAD
                     instr.args += [Const(I32, detail) for detail in details]
                 instr.args[:0] = [self.block, simdgroup]

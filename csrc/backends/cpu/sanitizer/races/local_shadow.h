@@ -7,7 +7,9 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/sanitizer/races/history.h"
@@ -31,12 +33,21 @@ class LocalShadow {
     Sort sort;
     bool isRow;               // then only the first place is set
     uint16_t places[kLanes];  // from start()
+    uint32_t begin;           // of their hull, in a queue
+    uint32_t end;
+  };
+  static_assert(offsetof(Waiting, places) == 16 && sizeof(Waiting) == 88);
+
+  // Reads that the kernel has made by itself, and lists here for a later check. Their stamps have
+  // only a site and a thread. compiler/cpu/emit/host_calls.py writes them.
+  struct Queue {
+    Waiting* next = nullptr;
+    Waiting* end = nullptr;
   };
 
+  // `start` is that of a word.
   LocalShadow(uintptr_t start, uint64_t bytes)
-      : start_(start & ~uintptr_t{3}),
-        words_((start + bytes - start_) / 4 + 1),
-        blocks_(words_ / 64 + 1) {
+      : start_(start), words_(bytes / 4 + 1), blocks_(words_ / 64 + 1) {
     static_assert(core::kMaxThreadgroupBytes + 4 <= UINT16_MAX);
   }
 
@@ -77,10 +88,24 @@ class LocalShadow {
     return rivals;
   }
 
+  Queue& queue() { return queue_; }
+  bool hasQueued() const { return queue_.next != queued_.data(); }
+
+  // It has no room until then.
+  void openQueue() {
+    if (!queued_.empty()) return;
+    queued_.resize(kMostQueued);
+    queue_ = {queued_.data(), queued_.data() + kMostQueued};
+  }
+
+  // They last until the kernel runs again.
+  std::pair<Waiting*, Waiting*> takeQueued() {
+    return {queued_.data(), std::exchange(queue_.next, queued_.data())};
+  }
+
   bool isBacklogFull() const { return waitingCount_ == kMostWaiting; }
   Waiting& wait() {
-    if (backlog_.begin() + static_cast<ptrdiff_t>(waitingCount_) == backlog_.end())
-      backlog_.emplace_back();
+    if (waitingCount_ == backlog_.size()) backlog_.emplace_back();
     return backlog_[waitingCount_++];
   }
 
@@ -103,6 +128,7 @@ class LocalShadow {
 
  private:
   static constexpr size_t kMostWaiting = 8192;
+  static constexpr size_t kMostQueued = 128;
 
   // Of 64 words, by sort.
   struct Block {
@@ -122,6 +148,8 @@ class LocalShadow {
   unsigned sorts_ = 0;
   Planes planes_{};
   std::array<std::vector<Stamp>, kSlots> stamps_;
+  std::vector<Waiting> queued_;
+  Queue queue_;
   std::vector<Waiting> backlog_;
   size_t waitingCount_ = 0;
 };

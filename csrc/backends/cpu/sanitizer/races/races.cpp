@@ -103,6 +103,7 @@ Races::Races(const Tables& tables, const Stamps& stamps, const std::vector<Span>
              Budget& budget, Publications& publications, Incidents& incidents)
     : tables_(tables),
       stamps_(stamps),
+      spans_(spans),
       publications_(publications),
       incidents_(incidents),
       budget_(budget),
@@ -110,6 +111,7 @@ Races::Races(const Tables& tables, const Stamps& stamps, const std::vector<Span>
   const auto isLocal = [](const Span& span) { return span.space == Space::kThreadgroup; };
   locals_.reserve(static_cast<size_t>(std::count_if(spans.begin(), spans.end(), isLocal)));
   for (const Span& span : spans) {
+    if (isLocal(span)) localSpans_.push_back(static_cast<uint32_t>(localOf_.size()));
     localOf_.push_back(isLocal(span) ? &locals_.emplace_back(span.start, span.bytes) : nullptr);
   }
 }
@@ -140,6 +142,7 @@ void Races::advance() {
 }
 
 void Races::barrier(uint32_t memoryFlags) {
+  checkQueuedReads();
   advance();
   for (Order* order : {&threadgroup_, &device_, &textures_}) {
     order->executed = std::max(order->executed, now_ - order->floor);
@@ -152,6 +155,7 @@ void Races::barrier(uint32_t memoryFlags) {
 }
 
 void Races::fence(uint32_t simdgroup, Fence fence) {
+  checkQueuedReads();
   if (fences_ && fences_->fence(fence, stamp(0, simdgroup * kLanes))) advance();
 }
 
@@ -323,6 +327,8 @@ void Races::catchUp(LocalShadow& shadow) {
 template <Sort kSort>
 void Races::inThreadgroupMemory(const Accesses& accesses, const std::byte* values) {
   LocalShadow& shadow = *localOf_[accesses.number];
+  if (shadow.hasQueued()) checkQueued(accesses.number);
+  if (kSort == kReads) shadow.openQueue();
   const unsigned rivals = shadow.use<kSort>(accesses.hull, Stamps::simdgroup(accesses.first));
   shadow.refine(accesses.shift);
   if (rivals != 0 || shadow.isBacklogFull()) catchUp(shadow);
@@ -339,6 +345,51 @@ void Races::inThreadgroupMemory(const Accesses& accesses, const std::byte* value
   if (accesses.isRow) return;
   for (uint32_t lane = 0; lane < kLanes; ++lane) {
     waiting.places[lane] = static_cast<uint16_t>(origin + static_cast<uint16_t>(offsets[lane]));
+  }
+}
+
+void Races::checkQueued(uint32_t span) {
+  LocalShadow& shadow = *localOf_[span];
+  const uintptr_t start = shadow.start();
+  for (auto [read, last] = shadow.takeQueued(); read != last;) {
+    // Those of one SIMD group are tried together.
+    const uint32_t simdgroup = Stamps::simdgroup(read->first);
+    LocalShadow::Waiting* end = read;
+    uint32_t low = UINT32_MAX;
+    uint32_t high = 0;
+    uint32_t sizes = 0;
+    for (; end != last && Stamps::simdgroup(end->first) == simdgroup; ++end) {
+      low = std::min(low, end->begin);
+      high = std::max(high, end->end);
+      sizes |= end->size;
+    }
+    if (fences_) fences_->plainAccess(simdgroup);
+    shadow.refine(cellShiftFor(0, sizes));
+    const bool hasRivals = shadow.use<kReads>({start + low, start + high}, simdgroup) != 0;
+    for (; read != end; ++read) {
+      if (!hasRivals && !shadow.isBacklogFull()) {
+        (shadow.wait() = *read).first += now_;
+        continue;
+      }
+      uint64_t offsets[kLanes];
+      std::copy_n(read->places, kLanes, offsets);
+      const Hull hull{start + read->begin, start + read->end};
+      inThreadgroupMemory<kReads>(
+          {tables_.sites[stamps_.site(read->first)], spans_[span], span, read->first + now_,
+           read->lanes, start, offsets, hull, shadow.shift(), false},
+          nullptr);
+    }
+  }
+}
+
+bool Races::hasQueuedReads() const {
+  return std::any_of(locals_.begin(), locals_.end(),
+                     [](const auto& its) { return its.hasQueued(); });
+}
+
+void Races::checkQueuedReads() {
+  for (const uint32_t span : localSpans_) {
+    if (localOf_[span]->hasQueued()) checkQueued(span);
   }
 }
 

@@ -48,6 +48,13 @@ class Races {
     return now_ + stamps_.make(0, 0, site, thread);
   }
 
+  // Of a threadgroup variable. Null for any other span.
+  LocalShadow::Queue* queueOf(uint32_t span) {
+    return localOf_[span] ? &localOf_[span]->queue() : nullptr;
+  }
+  bool hasQueuedReads() const;
+  void checkQueuedReads();
+
   // Of plain reads and of atomics, which the caller makes itself.
   void check(const Accesses& accesses);
 
@@ -94,6 +101,7 @@ class Races {
              const std::byte* values);
   void enterUnordered(LocalShadow& shadow, Sort sort, const Visit& visit);
   void catchUp(LocalShadow& shadow);
+  void checkQueued(uint32_t span);
 
   template <typename Cell>
   static bool isOrdered(const Order& order, const Cell& cell, Stamp access, unsigned rivals);
@@ -111,11 +119,13 @@ class Races {
 
   const Tables& tables_;
   const Stamps& stamps_;
+  const std::vector<Span>& spans_;
   Publications& publications_;
   Incidents& incidents_;
   Budget& budget_;
   Arena arena_;
   std::vector<LocalShadow> locals_;
+  std::vector<uint32_t> localSpans_;
   std::vector<LocalShadow*> localOf_;  // by span
   uint64_t group_ = 0;
   uint64_t time_ = 0;

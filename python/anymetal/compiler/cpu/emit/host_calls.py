@@ -7,27 +7,30 @@
 mask of the lanes for which `condition` holds. If no operand varies, only lane 0 of each slot is
 filled, and the results are uniform too. The first result is in slot 1.
 
-    %r = anymetal.host.call.load(..., variable, alignment, is in the block, precedes a store)
+    %r = anymetal.host.call.load(..., operands..., variable, alignment, kind)
 
 is a load at the offset in its first operand. It needs no call if its lanes follow a pattern, the
-host's table allows their range, and none of the bits is undefined.
+host's table allows their range, and none of the bits is undefined. Its kind is a DirectLoad.
 csrc/backends/cpu/sanitizer/tables.h has the same layout.
 """
 
 from __future__ import annotations
 
+import functools
+
 from ...ir import effects
-from ...ir.types import I32, I64, PTR, VOID
+from ...ir.types import I16, I32, I64, PTR, VOID
 from ...ir.values import FALSE, TRUE, Const, Instr, Undef, Value, uniform_bits, zero
 from ..abi import LANES
 from ..addresses import windows
 from ..addresses.patterns import Pattern, Patterns
-from ..lanes import Lanes, wide
+from ..lanes import Lanes, constants, wide
 
 _SLOT_BYTES, _SLOTS, _ALIGNMENT = LANES * I64.size, 4, 64
 _VALUE, _UNDEFINED = 1, 2  # the slots of a load's results
 _FUNCTION, _TABLE = (_SLOTS * _SLOT_BYTES + n * PTR.size for n in range(2))
-_TABLE_FIELDS = (PTR, I64, I64, I64, PTR)  # of DirectLoads
+_TABLE_FIELDS = (PTR, I64, I64, I64, PTR, PTR)  # of DirectLoads
+_QUEUED_BYTES, _SITE_SHIFT, _READS = 88, 10, 1  # of LocalShadow::Waiting
 
 
 def call_host(lanes: Lanes, patterns: Patterns, instr: Instr, mask: Value) -> Value:
@@ -84,14 +87,15 @@ def _load(
     """Whether the kernel could read it by itself, and if so the value."""
     builder, varies, unit = lanes.builder, instr in lanes.varying, instr.type
     offset = instr.args[4]
-    variable, alignment, is_in_block, precedes_store = (
-        uniform_bits(a) or 0 for a in instr.args[-4:]
-    )
+    variable, alignment, bits = (uniform_bits(arg) or 0 for arg in instr.args[-3:])
+    kind = effects.DirectLoad(bits)
+    if kind & kind.QUEUED:
+        alignment = max(alignment, unit.size)
     pattern = patterns.of(offset)
     if not pattern or unit.bits % 8 or any(step % alignment for step in pattern.offsets):
         return None
     table = builder.load(PTR, builder.gep(lanes.scalar(instr.args[0]), _TABLE), PTR.size)
-    start, before, *limits, undefined = (
+    start, before, *limits, undefined, queue = (
         builder.load(type_, builder.gep(table, variable * len(_TABLE_FIELDS) + n, 8), 8)
         for n, type_ in enumerate(_TABLE_FIELDS)
     )
@@ -107,24 +111,63 @@ def _load(
     for base, (low, high) in zip(pattern.bases, pattern.ranges(), strict=True):
         first = builder.binary("add", builder.binary("add", base, low), before)
         room = builder.intrinsic(
-            "usub.sat", limits[precedes_store], Const(I64, high - low + unit.size)
+            "usub.sat", limits[bool(kind & kind.PRECEDES_STORE)], Const(I64, high - low + unit.size)
         )
         checks.append(builder.compare("ult", first, room))
         if alignment > 1:
             address = builder.binary("add", builder.to_bits(start), base)
             checks.append(builder.compare("eq", builder.binary("and", address, alignment - 1), 0))
 
+    if kind & kind.QUEUED:
+        entry, end = (builder.load(PTR, builder.gep(queue, n, 8), 8) for n in range(2))
+        checks.append(builder.compare("ne", entry, end))
+
     def read(plan: windows.Windows | None) -> Value:
         assert plan
         return windows.load(lanes, plan)[0] if varies else builder.load(unit, plan.starts[0])
 
     def inside() -> list[Value]:
-        if not is_in_block:
+        if not kind & kind.IN_BLOCK:
             return [TRUE, read(plans[0])]
         is_set = builder.compare("ne", read(plans[1]), 0)
         is_set = lanes.any(builder.binary("and", is_set, mask)) if varies else is_set
+        if kind & kind.QUEUED:
+            _describe(lanes, instr, pattern, mask, entry)
+            following = builder.select(is_set, entry, builder.gep(entry, _QUEUED_BYTES))
+            builder.store(queue, following, 8)
         return [builder.invert(is_set), read(plans[0])]
 
     nothing = zero(wide(unit) if varies else unit)
     is_done, loaded = lanes.either(lanes.every(checks), inside, lambda: [FALSE, nothing])
     return is_done, loaded
+
+
+def _describe(lanes: Lanes, instr: Instr, pattern: Pattern, mask: Value, entry: Value) -> None:
+    """Fill in a read's entry in its queue."""
+    builder, size, varies = lanes.builder, instr.type.size, instr in lanes.varying
+    simdgroup, site = lanes.scalar(instr.args[1]), instr.args[2]
+    thread = builder.binary("mul", simdgroup, LANES)
+    thread = thread if varies else builder.binary("add", thread, lanes.first_lane(mask))
+    stamp = builder.binary("shl", builder.resize(site, I64), _SITE_SHIFT)
+    bases = [builder.resize(base, I32) for base in pattern.bases]
+    starts: Value = Undef(wide(I16))
+    for number, base in enumerate(bases):
+        short = builder.resize(base, I16)
+        starts = builder.emit("insertelement", starts.type, starts, short, Const(I32, number))
+    ranges = list(zip(bases, pattern.ranges(), strict=True))
+    lows = [builder.binary("add", base, low) for base, (low, _) in ranges]
+    highs = [builder.binary("add", base, high + size) for base, (_, high) in ranges]
+    fields = [
+        builder.binary("add", stamp, builder.resize(thread, I64)),
+        lanes.bits(mask) if varies else Const(I32, 1),
+        Const(I32, size | _READS << 8),
+        builder.binary(
+            "add", builder.shuffle(starts, pattern.classes), constants(I16, pattern.offsets)
+        ),
+        functools.reduce(functools.partial(builder.intrinsic, "umin"), lows),
+        functools.reduce(functools.partial(builder.intrinsic, "umax"), highs),
+    ]
+    place = 0
+    for field in fields:
+        builder.store(builder.gep(entry, place), field)
+        place += field.type.size
