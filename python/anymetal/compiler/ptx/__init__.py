@@ -26,7 +26,7 @@ from ..textures.expand import expand_textures
 from . import abi, checks, native
 from .arithmetic import choose_instructions
 from .batching import batch_threads
-from .coarsening import coarsen, offer_coarsenings, pipeline_loops, stagger_loads
+from .coarsening import coarsen, offer_coarsenings, pipeline_loops, stagger_loads, swizzle_rings
 from .converge import converge
 from .conversions import convert_by_adding
 from .hazards import keep_lock_step
@@ -70,6 +70,7 @@ class _Lowering(pipeline.State):
         # The host shapes the blocks by this, so it is asked before any code is left out.
         self.independent = not entry.observes_group(module)
         self.turn: Turn | None = None
+        self.stage_sizes: dict[str, int] = {}  # of the tiles that `cp.async` fills
         self.offers: tuple[list[Coarsening], list[list[int]]] = [], []
 
     def outer_values(self) -> Iterable[Value]:
@@ -102,7 +103,7 @@ def _fuse_products(state: _Lowering, most_factors: int = MOST_FACTORS) -> None:
 def _coarsen(state: _Lowering) -> None:
     module, variant = state.module, state.variant
     if variant.coarsening:
-        coarsen(module, variant, state.capability)
+        state.stage_sizes = coarsen(module, variant, state.capability)
         _fuse_products(state, len(list(state.kernel.instrs())))
     elif variant.group_size and not state.independent and not state.plan["tracks"]:
         state.offers = offer_coarsenings(module, variant, state.capability)
@@ -121,6 +122,11 @@ def _pipeline_loops(state: _Lowering) -> None:
 def _expand_products(state: _Lowering) -> None:
     varying = state.divergence.varying
     state.lane_order = expand_products(state.kernel, state.capability, state.memory, varying)
+
+
+def _swizzle_rings(state: _Lowering) -> None:
+    if state.stage_sizes:
+        swizzle_rings(state.kernel, state.stage_sizes, state.variant.group_size, state.lane_order)
 
 
 def _trust_references(state: _Lowering) -> None:
@@ -228,6 +234,7 @@ _PASSES: list[pipeline.Pass[_Lowering]] = [
     state_pass(_keep_lock_step),
     state_pass(_hint_unrolling),
     state_pass(_expand_products),
+    state_pass(_swizzle_rings),
     state_pass(_converge),
     state_pass(_batch_threads),
     # Spell out all that LLVM does not know.

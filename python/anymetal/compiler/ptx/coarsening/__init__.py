@@ -10,6 +10,7 @@ take the same way. If they do not, the block runs the usual code for each of the
 
     heads          cuts the kernel in two
     straightening  unrolls short loops and flattens short branches
+    parameters     assumes that strides are round, which the host tests
     tables         computes each thread's addresses in threadgroup memory
     assumptions    replaces the bounds checks
     tiles, banks   cut threadgroup memory into tiles, and lay each out
@@ -17,6 +18,7 @@ take the same way. If they do not, the block runs the usual code for each of the
     shapes         says which shapes of block are worth it. The host picks one that suits the grid
     copies         writes the head for all the threadgroups
     frames         adds the tails and the usual code
+    loads          then speeds up the loads of its loops
 """
 
 from __future__ import annotations
@@ -33,19 +35,17 @@ from ..abi import LANES, SHARED_ALIGNMENT
 from ..memory import EARLY, Memory
 from ..variant import Variant
 from .assumptions import Assumptions
-from .async_copies import copy_asynchronously
 from .frames import Frame
 from .heads import Head, Spread, UnsuitableError, instrs_of, is_parameter
+from .loads import copy_asynchronously, pipeline_loops, stagger_loads, swizzle_rings
 from .parameters import ZeroBits
-from .pipelining import pipeline_loops
 from .shapes import axes_of, offer_shapes
 from .sharing import Branches, Sharing
-from .staggering import stagger_loads
 from .straightening import flatten_branches, unroll_short_loops
 from .tables import Tables
 from .tiles import MOST_GROWTH, choose_layouts, find_tiles, move_to_tiles
 
-__all__ = ["coarsen", "offer_coarsenings", "pipeline_loops", "stagger_loads"]
+__all__ = ["coarsen", "offer_coarsenings", "pipeline_loops", "stagger_loads", "swizzle_rings"]
 
 _MOST_INSTRS = 5000  # of a kernel whose second form is still worth the wait
 _AMPERE = 80  # the first with `cp.async`
@@ -72,16 +72,17 @@ def offer_coarsenings(
     return offer_shapes(prepared.branches, prepared.tiles, room, bool(masks)), masks
 
 
-def coarsen(module: Module, variant: Variant, capability: int) -> None:
-    """To the variant's shape, which `offer_coarsenings` has offered."""
+def coarsen(module: Module, variant: Variant, capability: int) -> dict[str, int]:
+    """To the variant's shape, which was offered. Returns what `swizzle_rings` needs."""
     x, y = variant.coarsening
     prepared = _Prepared(module, variant, lays_out=True)
     sharing = Sharing(prepared.branches, axes_of((x, y)))
     Frame(module, prepared.branches.head, sharing, prepared.tiles, (x, y)).build()
-    if capability >= _AMPERE:
-        memory = Memory(module, module.functions[entry.NAME], variant)
-        tiles, room = {tile.name for tile in prepared.tiles}, _room(module, variant, capability)
-        copy_asynchronously(module, memory, tiles, variant.group_size, room)
+    if capability < _AMPERE:
+        return {}
+    memory = Memory(module, module.functions[entry.NAME], variant)
+    tiles, room = {tile.name for tile in prepared.tiles}, _room(module, variant, capability)
+    return copy_asynchronously(module, memory, tiles, variant.group_size, room)
 
 
 def _room(module: Module, variant: Variant, capability: int) -> int:

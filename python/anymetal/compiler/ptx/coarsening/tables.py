@@ -35,8 +35,10 @@ class Tables:
     def offsets(self, pointer: Value) -> Table | None:
         """From the start of its variable."""
         root, terms, constant = split_pointer(pointer)
-        if isinstance(root, Instr):
-            return None
+        return None if isinstance(root, Instr) else self.total(terms, constant)
+
+    def total(self, terms: list[tuple[Value, int]], constant: int) -> Table | None:
+        """Of signed indices with their scales."""
         offsets = [constant] * self.threads
         for index, scale in terms:
             if not (table := self.of(index)):

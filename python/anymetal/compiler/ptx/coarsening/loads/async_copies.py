@@ -13,29 +13,28 @@ what was there before the loop in stage 0. The bytes pass through no register.
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from ...ir import cfg, edit, effects, entry, types
-from ...ir.addresses import split_pointer
-from ...ir.builder import Builder
-from ...ir.threadgroup import threadgroup_barrier
-from ...ir.types import DEVICE, I8, I32, THREADGROUP, VOID
-from ...ir.values import TRUE, Argument, Const, Instr, Module, Value
-from ..abi import LANES, VECTOR_BYTES
-from ..addresses import trailing_zeros
-from ..memory import EARLY, Memory
-from ..merging import Finder
-from ..warp import BLOCK_POSITION
-from .cloning import reached
+from ....ir import cfg, edit, effects, entry, types
+from ....ir.builder import Builder
+from ....ir.threadgroup import threadgroup_barrier
+from ....ir.types import DEVICE, I8, I32, THREADGROUP, VOID
+from ....ir.values import TRUE, Const, Instr, Module, Value
+from ...abi import LANES, VECTOR_BYTES
+from ...addresses import trailing_zeros
+from ...memory import EARLY, Memory
+from ...merging import Finder
+from ...warp import BLOCK_POSITION
+from ..cloning import reached
+from ..tables import Tables
 from .lookahead import Copy, Lookahead, counted_loops
-from .tables import Tables
+from .other_threads import as_in_lane, follow_from_index
 
 _MOST_STAGES, _FEWEST_STAGES = 4, 2
+_LINE = 128
 # A copy of no bytes reads nothing, and writes zeros.
-_COPY = 'asm sideeffect "cp.async.cg.shared.global [$0], [$1], 16, $2;", "r,l,r,~{memory}"'
+COPY = 'asm sideeffect "cp.async.cg.shared.global [$0], [$1], 16, $2;", "r,l,r,~{memory}"'
 _COMMIT = 'asm sideeffect "cp.async.commit_group;", "~{memory}"'
 _WAIT = 'asm sideeffect "cp.async.wait_group $0;", "n,~{memory}"'
 
@@ -46,21 +45,34 @@ class _Piece(NamedTuple):
     tile: str
     target: Value
     source: Value
+    # Where a thread copies several in a row, that many lanes share each row, and take turns for
+    # whose it is. `target` and `source` are then those of the row's first piece.
+    in_row: int
+    turn: int
+
+
+class _Taker(NamedTuple):
+    """Computes the addresses of the thread whose copy this one makes."""
+
+    outer: Copy  # for values from outside the loop
+    counters: dict[Instr, Value]  # the loop's phis, in the next round to be copied
+    part: Value  # which piece of the row
 
 
 def copy_asynchronously(
     module: Module, memory: Memory, tiles: set[str], group_size: Sequence[int], room: int
-) -> None:
-    """The further stages may take `room` bytes."""
+) -> dict[str, int]:
+    """Returns the size of a stage of each ring. The further stages may take `room` bytes."""
     function = module.functions[entry.NAME]
     graph, finder = cfg.tidy(function), Finder(function, memory)
     for loop in counted_loops(function):
         if graph.loop_of[loop.block].parent is graph.root:
             ring = _Ring(module, loop, memory, group_size)
             if ring.find(tiles, finder, room):
-                ring.write()
+                sizes = ring.write()
                 edit.remove_dead_code(function)
-                return
+                return sizes
+    return {}
 
 
 class _Ring:
@@ -108,70 +120,65 @@ class _Ring:
                 return []
             if store.args[0] in loop.inside or not loop.is_counted(load.args[0]):
                 return []
-            target, source = (finder.addresses.of(access.args[0]) for access in (store, load))
-            key = target.base, source.base, target.offset - source.offset
-            runs.setdefault(key, {})[target.offset] = store, load
-        pieces = []
+            to, from_ = (finder.addresses.of(access.args[0]) for access in (store, load))
+            key = to.base, from_.base, to.offset - from_.offset
+            runs.setdefault(key, {})[to.offset] = store, load
+        pieces: list[_Piece] = []
         for run in runs.values():
             while run:
                 start = end = min(run)
-                store, load = run[start]
-                while end in run and end < start + VECTOR_BYTES:
+                target, source = (access.args[0] for access in run[start])
+                while end in run and end < start + _LINE:
                     end += run.pop(end)[1].type.size
-                zeros = min(finder.known.of(access.args[0]) for access in (store, load))
-                if end != start + VECTOR_BYTES or zeros < trailing_zeros(VECTOR_BYTES):
+                count, rest = divmod(end - start, VECTOR_BYTES)
+                zeros = min(finder.known.of(target), finder.known.of(source))
+                if rest or count & count - 1 or zeros < trailing_zeros(VECTOR_BYTES):
                     return []
-                pieces.append(_Piece(tile, store.args[0], load.args[0]))
-        return pieces if self._covers(pieces, loads) else []
+                pieces += (_Piece(tile, target, source, count, turn) for turn in range(count))
+        used = [
+            *loop.block.terminator.args,
+            *(p.target for p in pieces),
+            *(p.source for p in pieces),
+        ]
+        used += [arg for instr in loop.sources(used) for arg in instr.args]
+        can_move = follow_from_index(value for value in used if value not in loop.inside)
+        return pieces if can_move and self._covers(pieces, loads) else []
 
     def _covers(self, pieces: list[_Piece], loads: list[Instr]) -> bool:
         tables = Tables(self._size)
         written = [tables.offsets(piece.target) for piece in pieces]
         read = [tables.offsets(load.args[0]) for load in loads]
-        filled = [offset // VECTOR_BYTES for table in written for offset in table or ()]
+        filled = [
+            offset // VECTOR_BYTES + piece.turn
+            for piece, table in zip(pieces, written, strict=True)
+            for offset in table or ()
+        ]
         needed = {offset // VECTOR_BYTES for table in read for offset in table or ()}
         return (
             all(written) and all(read) and len(set(filled)) == len(filled) and needed <= {*filled}
         )
 
-    def write(self) -> None:
+    def write(self) -> dict[str, int]:
         loop, function, block = self._loop, self._loop.function, self._loop.block
         sizes = {tile: self._module.globals[tile].held.size for tile in self._accesses}
         for tile, size in sizes.items():
             self._module.globals[tile].held = types.array(I8, self._stages * size)
         front, (before, ahead, phis, top) = loop.front, (Builder(function) for _ in range(4))
-        sources = [piece.source for piece in self._pieces]
-        counters = [i for i in loop.sources([*sources, *block.terminator.args]) if i.op == "phi"]
-        outer = self._in_warp_order(before, counters)
-
-        def start(
-            builder: Builder, state: dict[Instr, Value], runs: Value, stage: Value
-        ) -> tuple[dict[Instr, Value], Value]:
-            """One round's copies. Returns the next round's counters, and whether it runs."""
-            copy = loop.copier(builder, state.__getitem__, outer)
-            count = builder.select(runs, Const(I32, VECTOR_BYTES), 0)
-            for tile, target, source in self._pieces:
-                place = builder.gep(outer(target), stage, sizes[tile])
-                pointers = zip((place, copy(source)), (THREADGROUP, DEVICE), strict=True)
-                args = (
-                    builder.cast("addrspacecast", p, types.pointer(space)) for p, space in pointers
-                )
-                builder.call(_COPY, VOID, *args, count)
-            builder.call(_COMMIT, VOID)
-            following = {phi: copy(phi.incoming(block)) for phi in counters}
-            # Not `and`: the condition of a round that does not run may be poison.
-            return following, builder.select(runs, loop.goes_on(builder, copy), 0)
-
-        state = {phi: outer(phi.incoming(front)) for phi in counters}
+        takers = self._takers(before)
         runs: Value = TRUE
         for stage in range(1, self._stages):
-            state, runs = start(before, state, runs, Const(I32, stage))
-        later = {phi: phis.phi((value, front)) for phi, value in state.items()}
+            runs = self._start_round(before, takers, runs, Const(I32, stage), sizes)
+        later = [
+            (own, phi, phis.phi((value, front)))
+            for own in takers.values()
+            for phi, value in own.counters.items()
+        ]
+        for own, phi, carried in later:
+            own.counters[phi] = carried
         later_runs, old = phis.phi((runs, front)), phis.phi((Const(I32, 0), front))
-        state, runs = start(ahead, dict(later), later_runs, old)
-        for phi, value in state.items():
-            later[phi].add_incoming(value, block)
-        later_runs.add_incoming(runs, block)
+        later_runs.add_incoming(self._start_round(ahead, takers, later_runs, old, sizes), block)
+        for own, phi, carried in later:
+            carried.add_incoming(own.counters[phi], block)
         is_last = top.compare("eq", old, self._stages - 1)
         new = top.select(is_last, Const(I32, 0), top.binary("add", old, 1))
         old.add_incoming(new, block)
@@ -179,6 +186,57 @@ class _Ring:
         front.instrs[-1:-1] = before.block.instrs
         self._finish_after_loop()
         self._rewrite_round(phis, top, ahead, {False: old, True: new}, sizes)
+        return sizes
+
+    def _takers(self, builder: Builder) -> dict[tuple[int, int], _Taker]:
+        """Any thread may make any copy. Neighbours in the warp should read neighbouring bytes."""
+        loop, takers = self._loop, {}
+        index = builder.call(BLOCK_POSITION + "x", I32)
+        first, lane = (builder.binary("and", index, mask) for mask in (-LANES, LANES - 1))
+        sources = [*(piece.source for piece in self._pieces), *loop.block.terminator.args]
+        counters = [instr for instr in loop.sources(sources) if instr.op == "phi"]
+        for count, turn in dict.fromkeys((piece.in_row, piece.turn) for piece in self._pieces):
+            other = builder.binary(
+                "add", builder.binary("udiv", lane, count), turn * LANES // count
+            )
+            outer = as_in_lane(builder, builder.binary("add", first, other), self._size)
+            state = {phi: outer(phi.incoming(loop.front)) for phi in counters}
+            takers[count, turn] = _Taker(outer, state, builder.binary("urem", lane, count))
+        return takers
+
+    def _start_round(
+        self,
+        builder: Builder,
+        takers: dict[tuple[int, int], _Taker],
+        runs: Value,
+        stage: Value,
+        sizes: dict[str, int],
+    ) -> Value:
+        """Moves the takers' counters on to the next round, and returns whether that one runs."""
+        loop, length = self._loop, builder.select(runs, Const(I32, VECTOR_BYTES), 0)
+        copies = {
+            key: loop.copier(builder, dict(own.counters).__getitem__, own.outer)
+            for key, own in takers.items()
+        }
+        for tile, target, source, count, turn in self._pieces:
+            taker, copy = takers[count, turn], copies[count, turn]
+            places = builder.gep(taker.outer(target), stage, sizes[tile]), copy(source)
+            pointers = [
+                builder.cast(
+                    "addrspacecast",
+                    builder.gep(place, taker.part, VECTOR_BYTES),
+                    types.pointer(space),
+                )
+                for place, space in zip(places, (THREADGROUP, DEVICE), strict=True)
+            ]
+            builder.call(COPY, VOID, *pointers, length)
+        builder.call(_COMMIT, VOID)
+        for key, own in takers.items():
+            own.counters.update(
+                {phi: copies[key](phi.incoming(loop.block)) for phi in own.counters}
+            )
+        # Not `and`: the condition of a round that does not run may be poison.
+        return builder.select(runs, loop.goes_on(builder, next(iter(copies.values()))), 0)
 
     def _rewrite_round(
         self,
@@ -232,45 +290,3 @@ class _Ring:
         if stores:
             threadgroup_barrier(builder)
         edit.funnel(function, [block], after).instrs[:0] = builder.block.instrs
-
-    def _in_warp_order(self, builder: Builder, counters: list[Instr]) -> Copy:
-        """Gives a value from outside the loop as the thread with CUDA's own index would have it.
-
-        Any thread may make any copy. Those that are neighbours in the warp should read neighbouring
-        bytes, though its lanes are renumbered for the tensor cores.
-        """
-        index, size, loop = builder.call(BLOCK_POSITION + "x", I32), self._size, self._loop
-        lane = builder.binary("and", index, LANES - 1)
-        is_possible = True
-
-        @functools.cache
-        def copy(value: Value) -> Value:
-            nonlocal is_possible
-            if isinstance(value, Argument):
-                role, axis, *_ = entry.slot(value)
-                is_possible &= "quadgroup" not in role and role != "thread_position_in_grid"
-                if role == "thread_position_in_threadgroup":
-                    return builder.binary(
-                        "urem", builder.binary("udiv", index, math.prod(size[:axis])), size[axis]
-                    )
-                return {
-                    "thread_index_in_threadgroup": index,
-                    "thread_index_in_simdgroup": lane,
-                }.get(role, value)
-            if not isinstance(value, Instr):
-                return value
-            if value.name == effects.LANE:
-                return lane
-            if not effects.is_pure(value):
-                is_fixed = value.op == "load" and not split_pointer(value.args[0]).terms
-                is_possible &= is_fixed and isinstance(split_pointer(value.args[0]).root, Argument)
-                return value
-            args = list(map(copy, value.args))
-            return value if args == value.args else builder.add(value.copy(value.type, args))
-
-        starts = [*(piece.source for piece in self._pieces), *counters]
-        used = [arg for instr in loop.sources(starts) for arg in instr.args]
-        for value in (*used, *starts, *(piece.target for piece in self._pieces)):
-            if value not in loop.inside:
-                copy(value)
-        return copy if is_possible else lambda value: value

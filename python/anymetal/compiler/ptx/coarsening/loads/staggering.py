@@ -7,15 +7,15 @@ are scarce, and the instructions that put the vectors back in order are not.
 
 from __future__ import annotations
 
-from ...ir import edit, products
-from ...ir.builder import Builder
-from ...ir.cfg import Graph
-from ...ir.types import I1, I32
-from ...ir.values import Const, Function, Instr, Value
-from ..abi import VECTOR_BYTES
-from ..addresses import Address, Addresses, Zeros
-from ..memory import EARLY
-from ..warp import BLOCK_POSITION
+from ....ir import edit, products
+from ....ir.builder import Builder
+from ....ir.cfg import Graph
+from ....ir.types import I1, I32
+from ....ir.values import Const, Function, Instr, Value
+from ...abi import VECTOR_BYTES
+from ...addresses import Address, Addresses, Zeros
+from ...memory import EARLY
+from ...warp import BLOCK_POSITION
 
 _PARITIES = 0x96969696  # of the low three bits of each lane's number: eight lanes share a pass
 

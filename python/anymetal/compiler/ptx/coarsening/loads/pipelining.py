@@ -15,11 +15,11 @@ without a barrier gains nothing by this: NVIDIA's assembler moves the loads back
 
 from __future__ import annotations
 
-from ...ir import cfg, edit, effects
-from ...ir.builder import Builder
-from ...ir.types import I32
-from ...ir.values import Function, Instr, Value
-from ..memory import EARLY
+from ....ir import cfg, edit, effects
+from ....ir.builder import Builder
+from ....ir.types import I32
+from ....ir.values import Function, Instr, Value
+from ...memory import EARLY
 from .lookahead import Lookahead, counted_loops
 
 _MOST_WORDS = 64  # that a thread's early loads hold

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 
-from ...ir import cfg, edit, effects
-from ...ir.builder import Builder
-from ...ir.values import Block, Function, Instr, Value
+from ....ir import cfg, edit, effects
+from ....ir.builder import Builder
+from ....ir.values import Block, Function, Instr, Value
 
 Copy = Callable[[Value], Value]
 
