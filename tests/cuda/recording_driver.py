@@ -147,6 +147,7 @@ class Driver:
         self.has_pools = True
         self.free_bytes, self.manages_concurrently, self.reads_any_memory = 1 << 30, True, False
         self.registers = 32  # that every kernel wants
+        self.spilled = lambda ptx: 0  # bytes
         self.kernel = lambda launch: None
         self.is_busy = lambda: False  # while it is, no stream that is asked has ended
         self.failing = {}  # results by function
@@ -311,7 +312,8 @@ class Driver:
         return min(16384 // (32 * registers) * 4 * 32, 1024)
 
     def cu_function_get_attribute(self, result, which, function):
-        store(result, {0: self._most_threads(function)}[which], c_int)
+        answers = {0: self._most_threads(function), 3: self.spilled(self._objects[function].ptx)}
+        store(result, answers[which], c_int)
 
     def cu_function_set_attribute(self, function, which, value):
         assert which == 8

@@ -59,6 +59,34 @@ def test_a_loop_may_take_more_registers_if_its_dispatch_leaves_them_unused(drive
     assert len(driver.modules) == 2
 
 
+WEIGHED = """
+kernel void weigh(device float* out, const device float4* w, const device float4* x,
+                  constant uint& stride, constant uint& n, uint g [[threadgroup_position_in_grid]],
+                  uint t [[thread_index_in_threadgroup]]) {
+  const device float4* row = (const device float4*)((const device char*)w + ulong(g) * stride);
+  float4 sum = 0;
+  for (uint k = t; k < n; k += 256) sum += row[k] * x[k];
+  out[256 * g + t] = sum.x + sum.y + sum.z + sum.w;
+}"""
+
+
+def blocks_for(driver, groups, stride):
+    weigh = anymetal.compile_shader(WEIGHED, device="cuda").weigh
+    out, w, x = (np.zeros(4, np.float32) for _ in range(3))
+    weigh(out, w, x, stride, 0, groups=groups, group_size=256)
+    return driver.launches[-1].grid[0]
+
+
+def test_a_block_runs_two_threadgroups_if_they_pair_up_are_many_and_have_round_strides(driver):
+    cases = [(4096, 64), (4097, 64), (8, 64), (4096, 68)]
+    assert [blocks_for(driver, *case) for case in cases] == [2048, 4097, 8, 4096]
+
+
+def test_a_coarsened_kernel_that_spills_is_not_used(driver):
+    driver.spilled = lambda ptx: 500
+    assert blocks_for(driver, 4096, 64) == 4096
+
+
 def test_lengths_of_threadgroup_memory_take_two_variants_at_most(driver):
     mirror, x = kernel(driver, "mirror"), Tensor(driver, [0] * 4)
     for size in (16, 32, 48, 64, 16):

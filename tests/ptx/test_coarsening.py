@@ -118,8 +118,9 @@ def shapes_of(code):
 def test_products_are_coarsened_with_the_same_checks(assembled, name):  # noqa: F811
     usual = ptx.lower(ir_of(name), 90, VARIANT)
     assert ((4, 1) if name == "skipping" else (2, 2)) in shapes_of(usual)
-    assert [SHIFT, 0xFFFFFFFF] in usual.zero_bits
-    assert [SHIFT - 8, 7] in usual.zero_bits, "the stride of A is a multiple of 16 bytes"
+    zero_bits = usual.coarsenings[0]["zero_bits"]
+    assert [SHIFT, 0xFFFFFFFF] in zero_bits
+    assert [SHIFT - 8, 7] in zero_bits, "the stride of A is a multiple of 16 bytes"
     code = assembled(ir_of(name), VARIANT._replace(coarsening=(2, 2)))
     assert code.bounds == usual.bounds
     assert ("cp.async.cg" in code.ptx) == (name != "skipping")
@@ -131,6 +132,24 @@ def test_a_block_of_four_loads_two_tiles_of_each_factor(assembled):  # noqa: F81
     loop = max(re.split(r"\$L__BB\w+:", code.ptx), key=lambda part: part.count("mma.sync"))
     steps = re.findall(r"shared\.v|global\.nc\.v|mma", loop)
     assert steps[:9] == ["shared.v"] * 4 + ["global.nc.v"] * 4 + ["mma"], "the next round's loads"
+
+
+def test_threadgroups_that_may_take_different_loops_need_whole_tiles():
+    (ir,) = kernels_of(
+        """kernel void f(device float* out, const device float* x, constant int& n [[buffer(4)]],
+                         uint g [[threadgroup_position_in_grid]],
+                         uint t [[thread_index_in_threadgroup]]) {
+          float sum = 0;
+          if (n - 64 * int(g) >= 64) {
+            for (int k = 0; k < n; k++) sum += x[k + t] * x[2 * k] * x[3 * k] * g;
+          } else {
+            for (int k = 0; k < n; k++) sum -= x[k + t] * x[5 * k] * x[7 * k] * g;
+          }
+          out[g * 64 + t] = sum;
+        }"""
+    )
+    offer = next(each for each in ptx.lower(ir, 90, VARIANT).coarsenings if each["x"] == 2)
+    assert offer["zero_bits"] == [[ptx.abi.PARAMETERS.offset("values"), 63]]
 
 
 LOOP = "for (uint k = 0; k < {}; k++) sum += x[k * 64 + t] * x[k] * x[k + 9] * (g + 1);"

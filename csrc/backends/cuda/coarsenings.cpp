@@ -17,41 +17,33 @@ uint32_t numberIn(int64_t least, int64_t most, const Value& value) {
   return static_cast<uint32_t>(value.number());
 }
 
+uint8_t countOf(const Value& value) { return static_cast<uint8_t>(numberIn(1, UINT8_MAX, value)); }
+
 }  // namespace
 
-Coarsenings::Coarsenings(const Value& answer) {
-  const auto count = [](const Value& value) {
-    return static_cast<uint8_t>(numberIn(1, UINT8_MAX, value));
-  };
-  for (const Value& offer : answer["coarsenings"].items()) {
-    if (offers_.size() == kMost) break;
-    offers_.push_back(
-        {{count(offer["x"]), count(offer["y"])}, numberIn(0, UINT32_MAX, offer["least_warps"])});
-  }
-  for (const Value& bits : answer["zero_bits"].items()) {
+Coarsening::Coarsening(const Value& offer)
+    : shape_{countOf(offer["x"]), countOf(offer["y"])},
+      leastWarps_(numberIn(0, UINT32_MAX, offer["least_warps"])) {
+  for (const Value& bits : offer["zero_bits"].items()) {
     zeroBits_.push_back({numberIn(0, sizeof(abi::Parameters) - 1, bits.items().at(0)),
                          numberIn(0, UINT32_MAX, bits.items().at(1))});
   }
 }
 
-std::optional<size_t> Coarsenings::choose(const abi::Parameters& parameters, uint32_t threads,
-                                          uint32_t multiprocessors) const {
-  if (offers_.empty()) return std::nullopt;
-  for (const auto& [offset, mask] : zeroBits_) {
-    uint32_t word = 0;
-    std::memcpy(&word, reinterpret_cast<const std::byte*>(&parameters) + offset,
-                std::min(sizeof word, sizeof parameters - offset));
-    if (word & mask) return std::nullopt;
-  }
+bool Coarsening::suits(const abi::Parameters& parameters, uint32_t threads,
+                       uint32_t multiprocessors) const {
   const auto [x, y, z] = parameters.groups;
-  const double usual =
-      static_cast<double>(x) * y * z * threads / core::kSimdWidth / multiprocessors;
-  for (size_t number = 0; number < offers_.size(); ++number) {
-    const auto& [shape, least] = offers_[number];
-    const double warps = usual / (shape[0] * shape[1]);
-    if (x % shape[0] == 0 && y % shape[1] == 0 && least <= warps) return number;
+  if (x % shape_[0] != 0 || y % shape_[1] != 0) return false;
+  const double blocks = static_cast<double>(x) * y * z / (shape_[0] * shape_[1]);
+  if (blocks * threads < static_cast<double>(leastWarps_) * core::kSimdWidth * multiprocessors) {
+    return false;
   }
-  return std::nullopt;
+  return std::none_of(zeroBits_.begin(), zeroBits_.end(), [&](const ZeroBits& bits) {
+    uint32_t word = 0;
+    std::memcpy(&word, reinterpret_cast<const std::byte*>(&parameters) + bits.offset,
+                std::min(sizeof word, sizeof parameters - bits.offset));
+    return (word & bits.mask) != 0;
+  });
 }
 
 }  // namespace anymetal::cuda

@@ -1,10 +1,9 @@
-// Chooses how many threadgroups one block runs: see compiler/ptx/coarsening.
+// The ways in which one block could run several threadgroups: see compiler/ptx/coarsening.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "backends/cuda/abi.h"
@@ -12,32 +11,25 @@
 
 namespace anymetal::cuda {
 
-using Shape = std::array<uint8_t, 2>;  // threadgroups along x and y
-
-// What the compiler has offered beside a kernel's usual code.
-class Coarsenings {
+// One that the compiler has offered beside a kernel's usual code.
+class Coarsening {
  public:
-  static constexpr size_t kMost = 8;
+  explicit Coarsening(const core::wire::Value& offer);
 
-  Coarsenings() = default;
-  explicit Coarsenings(const core::wire::Value& answer);
+  // Its threadgroups along x and y.
+  const std::array<uint8_t, 2>& shape() const { return shape_; }
 
-  // The number of the best that suits a dispatch, in blocks of so many threads.
-  std::optional<size_t> choose(const abi::Parameters& parameters, uint32_t threads,
-                               uint32_t multiprocessors) const;
-  Shape shape(size_t number) const { return offers_[number].shape; }
+  // Whether it may run a dispatch, in blocks of so many threads, and would still fill the GPU.
+  bool suits(const abi::Parameters& parameters, uint32_t threads, uint32_t multiprocessors) const;
 
  private:
-  struct Offer {
-    Shape shape;
-    uint32_t leastWarps;  // for each multiprocessor
-  };
   struct ZeroBits {
     size_t offset;  // of a word in the parameters
     uint32_t mask;
   };
 
-  std::vector<Offer> offers_;
+  std::array<uint8_t, 2> shape_;
+  uint32_t leastWarps_;  // for each multiprocessor
   std::vector<ZeroBits> zeroBits_;
 };
 

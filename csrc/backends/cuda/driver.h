@@ -49,6 +49,7 @@ inline constexpr int kDeviceAttributeMaxSharedMemoryPerBlockOptin = 97;
 inline constexpr int kDeviceAttributeMemoryPoolsSupported = 115;
 inline constexpr int kPointerAttributeDeviceOrdinal = 9;
 inline constexpr int kFuncAttributeMaxThreadsPerBlock = 0;
+inline constexpr int kFuncAttributeLocalSizeBytes = 3;
 inline constexpr int kFuncAttributeMaxDynamicSharedSizeBytes = 8;
 inline constexpr int kJitMaxRegisters = 0;
 inline constexpr int kJitErrorLogBuffer = 5;

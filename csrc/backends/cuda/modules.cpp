@@ -21,6 +21,7 @@ constexpr uint32_t kFewThreads =
     512;  // on a multiprocessor, where each can then have 128 registers
 constexpr uint32_t kRegistersPerLane = 512;  // in one register file, for all its warps
 constexpr uint32_t kRegisterGranule = 8;
+constexpr int kFewSpilledBytes = 96;
 
 uint32_t numberUpTo(uint32_t most, const Value& value) {
   if (value.number() < 0 || value.number() > most) throw core::wire::Malformed("a size is wrong");
@@ -74,7 +75,11 @@ Code::Code(const Device& device, const Variant& variant, const Value& record, st
       batch_(numberUpTo(kMaxBatch, record["batch"])) {
   if (batch_ == 0) throw core::wire::Malformed("a batch is empty");
   hasLoops_ = !variant.portable && record["has_loops"].number() != 0;
-  if (!variant.portable) coarsenings_ = Coarsenings(record);
+  if (!variant.portable) {
+    for (const Value& offer : record["coarsenings"].items()) {
+      if (coarsenings_.size() < kMostCoarsenings) coarsenings_.emplace_back(offer);
+    }
+  }
   const Value* bounds = record.find("bounds");
   if (!bounds) return;
   bounds_ = core::readBoundsPlan(*bounds);
@@ -85,23 +90,53 @@ Code::Code(const Device& device, const Variant& variant, const Value& record, st
 Code::Code(const Device& device, const Variant& variant, const Value& answer)
     : Code(device, variant, answer, answer["ptx"].text(), answer["ir"].text()) {}
 
+std::shared_ptr<const Code> Code::lowered(const Variant& variant) const {
+  return std::make_shared<const Code>(device_, variant,
+                                      core::lowerIr(ir_, variant.request(device_.architecture())));
+}
+
 const std::shared_ptr<const Code>& Code::with(Policy policy) const {
   Other& other = others_[policy == Policy::kTrack ? 0 : 1];
   if (other.isKnown.load(std::memory_order_acquire)) return other.code;
+  const core::AddressLock lock(&other);
+  if (other.isKnown) return other.code;
   Variant variant = variant_;
   variant.policy = policy;
-  return lowered(other, variant);
+  try {
+    other.code = lowered(variant);
+  } catch (const CompileError&) {
+    if (!variant.portable) throw;  // only precompiled code has run without the compiler
+  }
+  other.isKnown.store(true, std::memory_order_release);
+  return other.code;
 }
 
 const Code& Code::codeFor(const abi::Arguments& arguments, const core::Extent& block) const {
-  const auto number =
-      coarsenings_.choose(arguments.parameters, block[0], device_.multiprocessors());
-  if (!number) return *this;
-  Other& other = coarsened_.at(*number);
-  if (other.isKnown.load(std::memory_order_acquire)) return *other.code;
+  for (size_t number = 0; number < coarsenings_.size(); ++number) {
+    if (coarsenings_[number].suits(arguments.parameters, block[0], device_.multiprocessors())) {
+      if (const Code* code = coarsened(number, block[0])) return *code;
+    }
+  }
+  return *this;
+}
+
+// The compiler can only guess how many registers it needs.
+const Code* Code::coarsened(size_t number, uint32_t threads) const {
+  Other& other = coarsened_.at(number);
+  if (other.isKnown.load(std::memory_order_acquire)) return other.code.get();
+  const core::AddressLock lock(&other);
+  if (other.isKnown) return other.code.get();
   Variant variant = variant_;
-  variant.coarsening = coarsenings_.shape(*number);
-  return *lowered(other, variant);
+  variant.coarsening = coarsenings_[number].shape();
+  std::shared_ptr<const Code> code = lowered(variant);
+  const OutsideCapture outside;
+  int spilled = 0;
+  check(driver().functionGetAttribute(&spilled, kFuncAttributeLocalSizeBytes,
+                                      code->functionFor(threads)),
+        "load the PTX");
+  if (spilled <= kFewSpilledBytes) other.code = std::move(code);
+  other.isKnown.store(true, std::memory_order_release);
+  return other.code.get();
 }
 
 core::Extent Code::blocksFor(const abi::Arguments& arguments, const core::Extent& block) const {
@@ -110,19 +145,6 @@ core::Extent Code::blocksFor(const abi::Arguments& arguments, const core::Extent
     blocks[axis] /= std::max<uint32_t>(variant_.coarsening[axis], 1);
   }
   return blocks;
-}
-
-const std::shared_ptr<const Code>& Code::lowered(Other& other, const Variant& variant) const {
-  const core::AddressLock lock(&other);
-  if (other.isKnown) return other.code;
-  try {
-    other.code = std::make_shared<const Code>(
-        device_, variant, core::lowerIr(ir_, variant.request(device_.architecture())));
-  } catch (const CompileError&) {
-    if (!variant.portable) throw;  // only precompiled code has run without the compiler
-  }
-  other.isKnown.store(true, std::memory_order_release);
-  return other.code;
 }
 
 void Code::launch(abi::Arguments& arguments, Stream stream) const {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backends/cuda/coarsenings.h"
 #include "backends/cuda/device.h"
@@ -61,13 +62,15 @@ class Code {
  private:
   // A multiprocessor has four register files, so blocks differ only in steps of four warps.
   static constexpr uint32_t kStep = 128;
+  static constexpr size_t kMostCoarsenings = 8;
 
   struct Other {
     std::atomic<bool> isKnown{false};
     std::shared_ptr<const Code> code;
   };
 
-  const std::shared_ptr<const Code>& lowered(Other& other, const Variant& variant) const;
+  std::shared_ptr<const Code> lowered(const Variant& variant) const;
+  const Code* coarsened(size_t number, uint32_t threads) const;
   // This, or a coarsened form of it, which has the same checks and takes the same arguments.
   const Code& codeFor(const abi::Arguments& arguments, const core::Extent& block) const;
   core::Extent blocksFor(const abi::Arguments& arguments, const core::Extent& block) const;
@@ -85,9 +88,9 @@ class Code {
   uint32_t batch_ = 1;
   bool hasLoops_ = false;
   uint32_t variableBytes_ = 0;  // of dynamic shared memory, before the threadgroup parameters
-  Coarsenings coarsenings_;
+  std::vector<Coarsening> coarsenings_;  // the best first
   mutable std::array<Other, 2> others_;
-  mutable std::array<Other, Coarsenings::kMost> coarsened_;
+  mutable std::array<Other, kMostCoarsenings> coarsened_;  // null for one that spills
   mutable std::atomic<Function> forFewThreads_{nullptr};
   mutable Function unlimited_ = nullptr;
   mutable std::atomic<uint32_t> unlimitedThreads_{0};  // 0 until it is loaded

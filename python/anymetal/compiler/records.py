@@ -202,6 +202,7 @@ class Coarsening(TypedDict):
     x: int
     y: int
     least_warps: int  # that each multiprocessor must then get, for it to pay
+    zero_bits: list[list[int]]  # that it needs: the offset of a word in the parameters, and a mask
 
 
 class PtxCode(NamedTuple):
@@ -212,7 +213,6 @@ class PtxCode(NamedTuple):
     bounds: BoundsPlan
     ir: str  # what it was made from, if the host may need another variant of it. Otherwise empty
     coarsenings: list[Coarsening]  # the best first
-    zero_bits: list[list[int]]  # that they need: the offset of a word in the parameters, and a mask
 
 
 class NativeCode(NamedTuple):

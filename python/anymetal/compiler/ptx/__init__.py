@@ -71,7 +71,7 @@ class _Lowering(pipeline.State):
         self.independent = not entry.observes_group(module)
         self.turn: Turn | None = None
         self.stage_sizes: dict[str, int] = {}  # of the tiles that `cp.async` fills
-        self.offers: tuple[list[Coarsening], list[list[int]]] = [], []
+        self.offers: list[Coarsening] = []
 
     def outer_values(self) -> Iterable[Value]:
         return (*self.turn, *self.signature.arguments) if self.turn else ()
@@ -261,8 +261,8 @@ def lower(ir: str, capability: int, variant: Variant) -> PtxCode:
     dump("kernel.ptx", text)
     # Code for blocks of any size cannot tell the assembler how many registers it may take.
     has_loops = bool(state.graph.loops) and (state.independent or bool(variant.group_size))
-    has_loops &= state.batch == 1  # a batch has its registers already
-    needs_ir = _may_need_rehearsal(state.plan) or state.offers[0]
+    has_loops &= state.batch == 1 and not variant.coarsening  # those have their registers already
+    needs_ir = _may_need_rehearsal(state.plan) or state.offers
     return PtxCode(
         text,
         state.batch,
@@ -270,7 +270,7 @@ def lower(ir: str, capability: int, variant: Variant) -> PtxCode:
         has_loops,
         state.plan,
         ir if needs_ir else "",
-        *state.offers,
+        state.offers,
     )
 
 

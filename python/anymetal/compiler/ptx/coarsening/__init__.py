@@ -53,23 +53,22 @@ _AMPERE = 80  # the first with `cp.async`
 
 def offer_coarsenings(
     module: Module, variant: Variant, capability: int
-) -> tuple[list[Coarsening], list[list[int]]]:
-    """The shapes, and where the parameters have words that must be zero for any of them."""
+) -> list[Coarsening]:
+    """The best first."""
     kernel = module.functions[entry.NAME]
     threads = math.prod(variant.group_size)
     if threads % LANES or sum(len(block.instrs) for block in kernel.blocks) > _MOST_INSTRS:
-        return [], []
+        return []
     graph = Graph(kernel)
     looped = instrs_of(block for loop in graph.loops for block in loop.blocks)
     if graph.irreducible or not any(instr.op == "load" for instr in looped):
-        return [], []
+        return []
     try:
         prepared = _Prepared(module, variant, lays_out=False)
     except UnsuitableError:
-        return [], []
+        return []
     room = int(_room(module, variant, capability) / MOST_GROWTH)
-    masks = [list(pair) for pair in sorted(prepared.zero_bits.masks.items())]
-    return offer_shapes(prepared.branches, prepared.tiles, room, bool(masks)), masks
+    return offer_shapes(prepared.branches, prepared.tiles, room, prepared.zero_bits)
 
 
 def coarsen(module: Module, variant: Variant, capability: int) -> dict[str, int]:

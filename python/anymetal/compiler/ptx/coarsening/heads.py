@@ -80,6 +80,7 @@ class Head:
         self.function = function = Function(entry.NAME, VOID, list(kernel.arguments))
         self.module.functions[entry.NAME], self.module.globals = function, dict(whole.globals)
         function.blocks = list(clone(kernel.blocks, {}).values())
+        _drop_idle_reads(function, self.memory())
         memory = self.memory()
         threads = spread_of_threads(function, memory)
         _refuse_the_unusual(function, memory, threads)
@@ -141,6 +142,18 @@ class Head:
         builder.emit("ret", VOID)
         cfg.tidy(self.function)
         edit.remove_dead_code(self.function)
+
+
+def _drop_idle_reads(function: Function, memory: Memory) -> None:
+    """Kernels read a volatile variable of their own to hold back Apple's compiler."""
+    used = {arg for instr in function.instrs() for arg in instr.args}
+    idle = {
+        instr
+        for instr, targets in memory.targets.items()
+        if instr.op == "load" and instr not in used and all(map(memory.is_private, targets))
+    }
+    for block in function.blocks:
+        block.instrs = [instr for instr in block.instrs if instr not in idle]
 
 
 def _writes_buffer(memory: Memory, instr: Instr) -> bool:

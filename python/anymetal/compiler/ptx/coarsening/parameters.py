@@ -47,6 +47,24 @@ class ZeroBits:
                     masks[places[value]] = masks.get(places[value], 0) | (1 << needed[value]) - 1
         self._assume(places, masks)
 
+    def for_whole_tiles(self, branch: Instr) -> dict[int, int]:
+        """Masks with which threadgroups should agree on a test such as `m - 32 * group.y < 32`.
+
+        That is not relied on. But a block whose threadgroups disagree takes long.
+        """
+        places, sizes, tile = self._places(), list[int](), 1
+        seen, work = set(branch.args), list(branch.args)
+        while work:
+            value = work.pop()
+            if value in places:
+                sizes.append(places[value])
+            elif isinstance(value, Instr):
+                if value.op in ("shl", "mul") and isinstance(value.args[0], Argument) and isinstance(number := value.args[1], Const):
+                    tile = max(tile, 1 << (number.bits if value.op == "shl" else trailing_zeros(number.bits)))
+                work += (arg for arg in value.args if arg not in seen)
+                seen.update(value.args)
+        return dict.fromkeys(sizes, tile - 1 & _WORD)
+
     def _places(self) -> dict[Value, int]:
         """Of the integers that are loaded from the parameters."""
         memory, places = self._head.memory(), dict[Value, int]()

@@ -10,6 +10,7 @@ from ...ir.values import Instr
 from ...records import Coarsening
 from .copies import Shape, members
 from .heads import UnsuitableError, instrs_of
+from .parameters import ZeroBits
 from .sharing import Branches, Sharing
 from .tiles import Tile
 
@@ -25,9 +26,9 @@ def axes_of(shape: Shape) -> int:
 
 
 def offer_shapes(
-    branches: Branches, tiles: list[Tile], most_bytes: int, assumes: bool
+    branches: Branches, tiles: list[Tile], most_bytes: int, zero_bits: ZeroBits
 ) -> list[Coarsening]:
-    """The best first. `assumes` says that even one threadgroup gains by assumed alignments."""
+    """The best first."""
     sharings: dict[int, Sharing] = {}
     for axes in range(4):
         try:
@@ -60,11 +61,14 @@ def offer_shapes(
         gains = all(other >= _LEAST_GAIN * cost for other in smaller)
         costs[shape] = cost
         if shape == (1, 1):
-            fits &= multiplies or assumes
+            fits &= multiplies or bool(zero_bits.masks)  # which spare it tests of alignment
         if fits and gains and (is_tiled or max(shape) <= 2):
             # Products hide their own waits. Other loops need more warps to hide theirs.
             warps = 2 if shape == (1, 1) else 3 if multiplies else 8
-            offers.append(Coarsening(x=shape[0], y=shape[1], least_warps=warps))
+            masks = [zero_bits.masks]
+            masks += (zero_bits.for_whole_tiles(b) for b in branches.edges if sharing.of(b))
+            pairs = sorted({pair for each in masks for pair in each.items()})
+            offers.append(Coarsening(x=shape[0], y=shape[1], least_warps=warps, zero_bits=list(map(list, pairs))))
     return sorted(offers, key=lambda offer: costs[offer["x"], offer["y"]])
 
 

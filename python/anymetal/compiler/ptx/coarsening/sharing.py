@@ -37,6 +37,7 @@ class Branches:
         self._threads, self._data = spread_of_threads(head.function, self.memory), data
         self.graph = self._threads.graph
         self._after = _post_dominators(self.graph)
+        self.edges: list[Instr] = []  # the branches at an edge that have a loop on either side
         self._known: dict[Block, tuple[Block, Region] | None] = {}
 
     def region(self, block: Block) -> tuple[Block, Region] | None:
@@ -53,6 +54,7 @@ class Branches:
         has_loop = any(graph.loop_of[b] is not graph.loop_of[start] for b in inside)
         is_edge = not (self._data.decides_branch(block) or graph.loop_of[block].parent)
         if is_whole and is_edge and (has_loop or not end):
+            self.edges += [block.terminator] if end else []
             return None
         if not end:
             raise UnsuitableError("threadgroups may part for good")
