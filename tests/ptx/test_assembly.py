@@ -320,3 +320,18 @@ def test_sixteen_bytes_that_are_not_aligned_come_from_two_vectors(text):
     body = "for (uint k = 0; k < 16; k++) out[16 * i + k] = ~(x + 17 * i)[k];"
     code = text("device uchar* out, const device uchar* x", body)
     assert set(re.findall(r"ld\.global\S*", code)) == {"ld.global.nc.v4.b32"}
+
+
+def test_shadows_of_private_vectors_are_aligned_as_their_accesses_claim(text):
+    code = text(
+        "device uint4* out, const device uint* x",
+        """uint few[5];
+        uint4 wide[3];
+        for (uint k = 0; k < 5; k++) few[k] = x[i + k];
+        for (uint k = 0; k < 3; k++) wide[k] = uint4(k) + uint4(few[(i + k) % 5], 1, 2, 3);
+        if (i % 2) out[i] = wide[i % 3] + few[i % 5];""",
+        TUNED._replace(policy=Policy.TRACK),
+    )
+    offsets = re.findall(r"local\.v4\.b32[^;]*\[%\w+\+(\d+)\]", code)
+    assert offsets
+    assert not any(int(offset) % 16 for offset in offsets)

@@ -23,6 +23,8 @@ from .shadows import Shadows, shadow_type
 
 _MAX_REGION = 64  # blocks
 
+_ALIGNMENT = 8  # of each variable's shadow, whatever its own is
+
 
 def members(bits: int) -> list[int]:
     """Of a set that has a bit for each."""
@@ -178,11 +180,11 @@ class Propagation:
 
     def move_shadow(self, builder: Builder, access: Instr) -> Value:
         """Load or store the shadow of what an access in `places` moves."""
-        address = builder.gep(*self.places[access])
+        address, align = builder.gep(*self.places[access]), min(access.number, _ALIGNMENT)
         if access.op == "store":
-            moved = builder.store(address, self.shadows.of(access.args[1]), access.number)
+            moved = builder.store(address, self.shadows.of(access.args[1]), align)
         else:
-            moved = builder.load(shadow_type(access), address, access.number)
+            moved = builder.load(shadow_type(access), address, align)
         moved.space, moved.pointer_space = access.space, access.pointer_space
         return moved
 
@@ -201,14 +203,15 @@ class Propagation:
         def root(_: Builder, variable: Value) -> Place:
             nonlocal end
             start = end
-            end += types.round_up(variable.held.size, 8) if isinstance(variable, Instr) else 0
+            if isinstance(variable, Instr):
+                end += types.round_up(variable.held.size, _ALIGNMENT)
             return at_start(0)[0], Const(I64, start)
 
         found = trace(self.function, [instr.args[0] for instr in accesses], root)
         builder = Builder(self.function)
         memory = builder.emit("alloca", types.PTR)
-        memory.held, memory.number = types.array(I8, end), 8
+        memory.held, memory.number = types.array(I8, end), _ALIGNMENT
         clear = builder.call("llvm.memset.p0.i64", VOID, memory, zero(I8), Const(I64, end), FALSE)
-        clear.number, clear.space = 8, accesses[0].space
+        clear.number, clear.space = _ALIGNMENT, accesses[0].space
         self.function.blocks[0].instrs[:0] = builder.block.instrs
         self.places |= {instr: (memory, found[instr.args[0]][1]) for instr in accesses}

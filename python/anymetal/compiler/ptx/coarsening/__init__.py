@@ -51,9 +51,7 @@ _MOST_INSTRS = 5000  # of a kernel whose second form is still worth the wait
 _AMPERE = 80  # the first with `cp.async`
 
 
-def offer_coarsenings(
-    module: Module, variant: Variant, capability: int
-) -> list[Coarsening]:
+def offer_coarsenings(module: Module, variant: Variant, capability: int) -> list[Coarsening]:
     """The best first."""
     kernel = module.functions[entry.NAME]
     threads = math.prod(variant.group_size)

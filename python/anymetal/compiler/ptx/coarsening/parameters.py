@@ -59,8 +59,15 @@ class ZeroBits:
             if value in places:
                 sizes.append(places[value])
             elif isinstance(value, Instr):
-                if value.op in ("shl", "mul") and isinstance(value.args[0], Argument) and isinstance(number := value.args[1], Const):
-                    tile = max(tile, 1 << (number.bits if value.op == "shl" else trailing_zeros(number.bits)))
+                if (
+                    value.op in ("shl", "mul")
+                    and isinstance(value.args[0], Argument)
+                    and isinstance(number := value.args[1], Const)
+                ):
+                    tile = max(
+                        tile,
+                        1 << (number.bits if value.op == "shl" else trailing_zeros(number.bits)),
+                    )
                 work += (arg for arg in value.args if arg not in seen)
                 seen.update(value.args)
         return dict.fromkeys(sizes, tile - 1 & _WORD)

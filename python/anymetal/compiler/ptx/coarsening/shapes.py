@@ -68,7 +68,11 @@ def offer_shapes(
             masks = [zero_bits.masks]
             masks += (zero_bits.for_whole_tiles(b) for b in branches.edges if sharing.of(b))
             pairs = sorted({pair for each in masks for pair in each.items()})
-            offers.append(Coarsening(x=shape[0], y=shape[1], least_warps=warps, zero_bits=list(map(list, pairs))))
+            offers.append(
+                Coarsening(
+                    x=shape[0], y=shape[1], least_warps=warps, zero_bits=list(map(list, pairs))
+                )
+            )
     return sorted(offers, key=lambda offer: costs[offer["x"], offer["y"]])
 
 
