@@ -33,7 +33,7 @@ _DEFAULTS = {SECONDS_VARIABLE: 120, MEMORY_VARIABLE: 4 << 30}
 _WAITING_COUNTS = 0.05
 INTERVAL = 0.1  # seconds between two looks
 # A step makes many objects and little garbage, so that is looked for only after this many.
-NEW_OBJECTS = 3_000_000
+NEW_OBJECTS = 1_000_000
 
 
 class LimitError(ShaderError):
