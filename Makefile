@@ -103,12 +103,17 @@ opinfo: $(VENV)/.extra-test $(VENV)/.installed
 mutations: $(VENV)/.extra-test $(VENV)/.installed
 	$(RUN) -m tests.sanitizer.mutations --jobs $(JOBS)
 
-# Runs the suite's kernels and the corpus under the sanitizer.
-SANITIZED := $(PYTEST) --metal-sanitize -p tests.sanitizer.true_findings
+# Runs the suite's kernels, the corpus and some of llama.cpp's operator tests under the sanitizer.
+SANITIZE := ANYMETAL_SANITIZE=1 ANYMETAL_SUPPRESSIONS=$(CURDIR)/tests/sanitizer/true_findings.txt
+SANITIZED := $(SANITIZE) $(PYTEST) -p tests.sanitizer.true_findings
 false-alarms: $(VENV)/.extra-test $(VENV)/.installed empty-cache
 	$(SANITIZED) $(SUITE) --device=cpu -m 'slow or not slow' --ignore=tests/safety \
 		--ignore=tests/sanitizer --ignore=tests/cuda --ignore=tests/corpus/test_lowering.py
 	$(SANITIZED) tests/torch/test_compile*.py
+ifneq ($(shell uname -s),Darwin)
+	$(SANITIZE) $(RUN) -m tests.sdk.clients.backend_ops --jobs $(JOBS) --sample 300 \
+		--journal $(KERNEL_CACHE)/backend-ops.jsonl
+endif
 
 TIDY_SDK := xargs -n 1 -P $(JOBS) $(VENV)/bin/clang-tidy --quiet -p build/wheel/sdk \
 	--config-file=csrc/sdk/.clang-tidy

@@ -1,24 +1,11 @@
-"""A plugin for `pytest --metal-sanitize`: a test that meets only real bugs is an expected failure.
+"""A plugin for `make false-alarms`, which skips the tests that the sanitizer is right to fail.
 
-So whatever else fails in `make false-alarms` is a false alarm, or a bug that is new.
+true_findings.txt suppresses the bugs in others' kernels. So whatever still fails is a false alarm,
+or a bug that is new.
 """
-
-import re
 
 import pytest
 
-import anymetal
-
-# The kernel, the kind of finding, and the variable. docs/internals/corpus.md explains each.
-KNOWN = [
-    (r"kernel_mul_mv_.*", "out-of-bounds", "src0"),
-    (r"kernel_flash_attn_ext_vec_.*", "out-of-bounds", "shmem_f16"),
-    (r"layer_norm.*", "out-of-bounds", None),
-    (r"kernel_mul_mm_.*", "misaligned", "dst"),
-    (r"kernel_flash_attn_ext_.*", "misaligned", "mask"),
-    (r"reduce_int64", "inactive-lane", None),  # in c10's simd_sum and simd_max
-    (r"custom_kernel_grid_sample", "out-of-bounds", "x"),
-]
 # Our own tests whose kernels break a rule on purpose.
 DELIBERATE = (
     "test_the_sanitizer_finds_in_a_replay_what_the_run_hid",
@@ -45,21 +32,3 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(name in item.name for name in DELIBERATE):
             item.add_marker(pytest.mark.skip(reason="its kernel breaks a rule on purpose"))
-
-
-def is_known(error):
-    kernel = str(error).partition("(")[0]
-    return all(
-        any(re.fullmatch(k, kernel) and rest == [f.kind, f.variable] for k, *rest in KNOWN)
-        for f in error.findings
-    )
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    try:
-        return (yield)
-    except anymetal.SanitizerError as error:
-        if is_known(error):
-            pytest.xfail(str(error).splitlines()[2])
-        raise
