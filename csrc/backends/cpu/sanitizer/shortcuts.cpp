@@ -143,9 +143,9 @@ bool Worker::withAccesses(const Call& call, Answer answer) {
     if (inBlock && anyBitSet<Word>(accesses, distanceToUndefined())) return false;
     if (inBlock || accesses.span.shadow) races_.check(accesses);
     std::byte* const values = exchange_.values;
-    std::memset(exchange_.undefined, 0, kLanes * sizeof word);
+    clearChunks<kLanes * sizeof word>(exchange_.undefined);
     if (accesses.isRow) {
-      std::memcpy(values, bytesAt(accesses.hull.begin), kLanes * sizeof word);
+      copyChunks<kLanes * sizeof word>(values, bytesAt(accesses.hull.begin));
       return true;
     }
     overLanes(accesses.lanes, [values, origin = accesses.origin, this](uint32_t lane) {
@@ -172,8 +172,8 @@ bool Worker::withAccesses(const Call& call, Answer answer) {
     const bool inBlock = accesses.span.space == Space::kThreadgroup;
     const uintptr_t distance = distanceToUndefined();
     if (accesses.isRow) {
-      if (!isMade) std::memcpy(bytesAt(accesses.hull.begin), exchange.values, kLanes * sizeof word);
-      if (inBlock) std::memset(bytesAt(accesses.hull.begin + distance), 0, kLanes * sizeof word);
+      if (!isMade) copyChunks<kLanes * sizeof word>(bytesAt(accesses.hull.begin), exchange.values);
+      if (inBlock) clearChunks<kLanes * sizeof word>(bytesAt(accesses.hull.begin + distance));
       return true;
     }
     const uintptr_t origin = accesses.origin;
@@ -209,7 +209,7 @@ bool Worker::withAccesses(const Call& call, Answer answer) {
       if (!isPlain || anyBitSet<decltype(word)>(accesses, distanceToUndefined())) return false;
     }
     races_.check(accesses);
-    if (site.event == Event::kAtomicLoad) std::memset(exchange_.undefined, 0, kLanes * sizeof word);
+    if (site.event == Event::kAtomicLoad) clearChunks<kLanes * sizeof word>(exchange_.undefined);
     const uintptr_t origin =
         isAlwaysInBlock(site) ? placeInBlock(accesses.origin) : accesses.origin;
     Exchange& exchange = exchange_;

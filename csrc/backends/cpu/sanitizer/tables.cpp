@@ -38,14 +38,12 @@ Tables::Tables(const Value& record) : blockBytes(number<uint32_t>(record["block_
                      number<unsigned>(site["column"]), site["subject"].text()});
     Site& added = sites.back();
     added.isCoherent = site["is_coherent"].number() != 0;
+    added.needsRaceCheck = site["needs_race_check"].number() != 0;
     if (site["load"].number() >= 0) added.load = number<uint32_t>(site["load"]);
     const auto likeness = std::tuple(added.event, added.variable, added.isCoherent, added.file,
                                      added.line, added.column);
     added.alike = firstOfLikeness.try_emplace(likeness, sites.size() - 1).first->second;
     events |= uint64_t{1} << static_cast<unsigned>(sites.back().event);
-  }
-  for (const Site& site : sites) {
-    if (site.load) sites[*site.load].precedesStore = true;
   }
   for (const Value& variable : record["variables"].items()) {
     variables.push_back({variable["name"].text(), spaceNamed(variable["space"].text()),

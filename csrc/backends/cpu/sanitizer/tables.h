@@ -78,7 +78,7 @@ struct Site {
   std::string subject;             // of a finding about a value: a function's name, say
   bool isCoherent = true;          // across threadgroups, for all we know
   std::optional<uint32_t> load{};  // of the same bytes before this store, which is checked with it
-  bool precedesStore = false;      // it is such a load
+  bool needsRaceCheck = true;      // not such a load, nor one that the compiler has proved safe
   uint32_t alike = 0;              // the first site that no report could tell from this one
 
   bool isAtomic() const { return event >= Event::kAtomicLoad && event <= Event::kAtomicUpdate; }

@@ -23,6 +23,21 @@ void put(std::byte* to, Word word) {
   std::memcpy(to, &word, sizeof word);
 }
 
+// For these sizes GCC makes memcpy and memset string instructions, which are slow to start.
+using Chunk [[gnu::vector_size(16)]] = uint64_t;
+
+template <size_t kBytes>
+void copyChunks(std::byte* to, const std::byte* from) {
+#pragma GCC unroll 16
+  for (size_t at = 0; at < kBytes; at += sizeof(Chunk)) put(to + at, get<Chunk>(from + at));
+}
+
+template <size_t kBytes>
+void clearChunks(std::byte* to) {
+#pragma GCC unroll 16
+  for (size_t at = 0; at < kBytes; at += sizeof(Chunk)) put(to + at, Chunk{});
+}
+
 template <typename Visit>
 auto withWordOf(uint32_t size, Visit visit) {
   switch (size) {

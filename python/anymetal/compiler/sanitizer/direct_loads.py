@@ -61,6 +61,8 @@ def find_direct_loads(function: Function, host: Host) -> None:
         kinds[load] = (
             kinds.get(load, DirectLoad(0)) & DirectLoad.IN_BLOCK | DirectLoad.PRECEDES_STORE
         )
+    for load, kind in kinds.items():
+        sites[load]["needs_race_check"] = not kind or DirectLoad.QUEUED in kind
     host.direct_loads = kinds
 
 

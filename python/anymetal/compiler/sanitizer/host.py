@@ -78,6 +78,7 @@ class Site(TypedDict):
     align: int
     space: int  # of the pointer
     load: int  # the site that has read the same bytes just before this store, or -1
+    needs_race_check: bool
     is_coherent: bool  # across threadgroups, for all we know
     links: list[int]  # the loads that an undefined value may come from; the barriers skipped
     subject: str  # of a finding about a value: a function's name, say
@@ -136,6 +137,7 @@ class Host:
             align=1,
             space=0,
             load=-1,
+            needs_race_check=True,
             is_coherent=True,
             links=[],
             subject="",

@@ -72,12 +72,13 @@ class LocalShadow {
     for (size_t number = first / 64; number <= last / 64; ++number, words = ~uint64_t{0}) {
       if (number == last / 64) words &= ~uint64_t{0} >> (63 - last % 64);
       Block& block = blocks_[number];
-      if (block.user < interval_) {
-        block = {user, {}, {}};
-      } else if (block.user != user) {
+      if (block.user != user) {
+        const uint64_t kept = block.user < interval_ ? 0 : ~uint64_t{0};
         block.user = user;
-        for (size_t sort = 0; sort < kSorts; ++sort) block.others[sort] |= block.own[sort];
-        block.own = {};
+#pragma GCC unroll 4
+        for (size_t sort = 0; sort < kSorts; ++sort) {
+          block.others[sort] = (block.others[sort] | std::exchange(block.own[sort], 0)) & kept;
+        }
       }
       block.own[kSort] |= words;
 #pragma GCC unroll 4

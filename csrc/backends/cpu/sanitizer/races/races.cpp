@@ -45,7 +45,7 @@ Run runFrom(const Accesses& accesses, uint32_t lane, uint64_t room) {
 }
 
 // Each line's lock waits for all earlier accesses, so scattered lanes would miss the cache in turn.
-void prefetch(const Shadow& shadow, const Accesses& accesses) {
+[[gnu::noinline]] void prefetch(const Shadow& shadow, const Accesses& accesses) {
   const auto forEachPlane = [&](auto visit) {
     forEachLane(accesses.lanes, [&](uint32_t lane) {
       const uintptr_t address = accesses.address(lane);
@@ -188,12 +188,7 @@ template <typename Cell>
 
 // Returns how many of the cells it has dealt with.
 template <Sort kSort>
-inline uint32_t Races::inLine(Line& line, Cells cells, const Visit& visit) {
-  const Line::Tools tools{stamps_, arena_};
-  if (line.isUntouched(cells)) {
-    line.setFirst(slotOf(kSort), cells, visit.access, tools);
-    return cells.count;
-  }
+uint32_t Races::inLine(Line& line, Cells cells, const Visit& visit) {
   const History old = line.load(cells, stamps_);
   Sort sort = kSort;
   History history = old;
@@ -210,13 +205,13 @@ inline uint32_t Races::inLine(Line& line, Cells cells, const Visit& visit) {
     remember(visit.order, history[slot], history[slot + 1], visit.access);
   }
   if (kSort == kWrites || history[slot] != old[slot] || history[slot + 1] != old[slot + 1]) {
-    line.replace(cells, old, history, tools);
+    line.replace(cells, old, history, {stamps_, arena_});
   }
   return cells.count;
 }
 
 template <Sort kSort>
-void Races::inDeviceMemory(const Accesses& accesses, const std::byte* values) {
+[[gnu::flatten]] void Races::inDeviceMemory(const Accesses& accesses, const std::byte* values) {
   const Order& order = accesses.span.texture ? textures_ : device_;
   const Shadow& shadow = *accesses.span.shadow;
   const uint32_t size = accesses.site.size;
@@ -244,7 +239,12 @@ void Races::inDeviceMemory(const Accesses& accesses, const std::byte* values) {
         const std::byte* value =
             kSort == kWrites ? values + size_t{lane + done} * size + byte : nullptr;
         const Stamp access = accesses.first + lane + done;
-        count = inLine<kSort>(line, cells, {accesses, order, access, address, shift, value});
+        if (line.isUntouched(cells)) {
+          line.setFirst(slotOf(kSort), cells, access, {stamps_, arena_});
+          count = cells.count;
+        } else {
+          count = inLine<kSort>(line, cells, {accesses, order, access, address, shift, value});
+        }
         // Another worker may compare its value with this as soon as the line is free.
         if (kSort == kWrites) storeRun(address, {count, run.stride}, 1U << shift, value, size);
       }
@@ -394,7 +394,7 @@ void Races::checkQueuedReads() {
 }
 
 void Races::check(const Accesses& accesses) {
-  if (accesses.site.precedesStore) return;
+  if (!accesses.site.needsRaceCheck) return;
   const Sort sort = sortOf(accesses.site);
   const bool isLocal = localOf_[accesses.number] != nullptr;
   if (fences_) {

@@ -93,7 +93,7 @@ class Races {
   template <Sort kSort>
   void inDeviceMemory(const Accesses& accesses, const std::byte* values);
   template <Sort kSort>
-  uint32_t inLine(Line& line, Cells cells, const Visit& visit);
+  [[gnu::noinline]] uint32_t inLine(Line& line, Cells cells, const Visit& visit);
   template <Sort kSort>
   void inThreadgroupMemory(const Accesses& accesses, const std::byte* values);
   template <Sort kSort>
