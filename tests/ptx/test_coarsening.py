@@ -178,3 +178,40 @@ def test_only_a_head_that_can_start_again_is_shared(body, is_offered):
         }}"""
     )
     assert ((2, 1) in shapes_of(ptx.lower(ir, 90, VARIANT))) == is_offered
+
+
+CONDITIONAL_STORE = """#include <metal_stdlib>
+using namespace metal;
+kernel void f(device float* out, const device float* x, constant uint& n [[buffer(4)]],
+              uint g [[threadgroup_position_in_grid]], uint t [[thread_index_in_threadgroup]]) {
+  threadgroup float tile[128];
+  tile[t] = tile[t + 64] = 0;
+  float sum = 0;
+  for (uint k = 0; k < n; k++) {
+    float number = x[k * 64 + t];
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    if (number > 2.5f) tile[t + k] = number;
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    sum += tile[t] * x[k] * x[k + 9] * (g % 4);
+  }
+  out[g * 64 + t] = sum;
+}"""
+
+
+def test_a_checked_store_stays_under_its_condition(assembled):  # noqa: F811
+    (ir,) = kernels_of(CONDITIONAL_STORE)
+    code = assembled(ir, VARIANT._replace(coarsening=(2, 1)))
+    rounds = re.findall(r"0f40200000(.*?)st\.shared", code.ptx, re.DOTALL)
+    assert rounds
+    assert all("@" in between for between in rounds)
+
+
+def test_a_tile_keeps_what_no_thread_stores_over(device):
+    x, out = small_numbers("f4", 20, 64), np.zeros((8192, 64), "f4")
+    kernel = anymetal.compile_shader(CONDITIONAL_STORE.replace(" [[buffer(4)]]", ""), device=device)
+    kernel.f(out, x, len(x), groups=len(out), group_size=64)
+    tile, total = np.zeros(128), np.zeros(64)
+    for k, row in enumerate(x):
+        np.copyto(tile[k : k + 64], row, where=row > 2.5)
+        total += tile[:64] * x.flat[k] * x.flat[k + 9]
+    np.testing.assert_array_equal(out, np.outer(np.arange(len(out)) % 4, total))

@@ -70,7 +70,7 @@ def _unroll(
 def flatten_branches(head: Head, tables: Tables, safe: Container[Instr] = ()) -> None:
     """In a loop, runs both arms of a short `if` that only reads, and chooses between the results.
 
-    `safe` has loads whose addresses are always inside.
+    `safe` has accesses whose addresses are always inside.
     """
     while _flatten_once(head, tables, safe):
         join_straight_blocks(head.function)
@@ -99,7 +99,7 @@ def _flatten_once(head: Head, tables: Tables, safe: Container[Instr]) -> bool:
         }
         if all(
             (effects.is_pure(instr) and instr.op not in DIVISIONS)
-            or instr in safe
+            or (instr.op == "load" and instr in safe)
             or instr.calls(ASSUME)
             or (instr.op == "load" and (addresses.of(instr.args[0]), instr.type) in read_anyway)
             or (instr.op == "load" and _is_in_variable(head, memory.targets[instr], instr, tables))
