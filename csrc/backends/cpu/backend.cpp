@@ -40,6 +40,10 @@ class CpuDevice final : public core::Device {
     }
     void* made = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (made == MAP_FAILED) throw Error(concat("cannot allocate ", bytes, " bytes"));
+#ifdef MADV_HUGEPAGE
+    // Kernels then meet far fewer page faults, and miss the TLB less.
+    if (bytes >= uint64_t{4} << 20) madvise(made, bytes, MADV_HUGEPAGE);
+#endif
     return core::Allocation::ofHost(made, bytes,
                                     {made, [bytes](void* block) { munmap(block, bytes); }});
   }

@@ -210,6 +210,8 @@ kern_return_t vm_allocate(vm_map_t, vm_address_t* address, vm_size_t size, int f
   void* pages = mmap(wanted, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return KERN_NO_SPACE;
   if (!anywhere && pages != wanted) return munmap(pages, size), KERN_NO_SPACE;
+  // Large blocks are mostly for buffers, whose kernels then meet far fewer page faults.
+  if (size >= vm_size_t{4} << 20) madvise(pages, size, MADV_HUGEPAGE);
   *address = reinterpret_cast<vm_address_t>(pages);
   return KERN_SUCCESS;
 }
