@@ -1,6 +1,7 @@
 """Kernels that read their function constants when they run, as precompiled ones do."""
 
 import ctypes
+import mmap
 import platform
 import sys
 
@@ -53,7 +54,9 @@ def run(ir, library, values, arrays, threads, folder):
     file = folder / "kernel.so"
     system = sys.platform.replace("darwin", "macos")
     file.write_bytes(cpu.lower(ir, target, layout, system, Policy.OFF).image)
-    ctypes.CDLL(str(file)).anymetal_kernel(record, groups, None, None, None)
+    exchange = mmap.mmap(-1, cpu.abi.EXCHANGE.size)
+    entry = ctypes.CDLL(str(file)).anymetal_kernel
+    entry(record, groups, None, None, ctypes.byref(ctypes.c_char.from_buffer(exchange)))
 
 
 @pytest.mark.parametrize(

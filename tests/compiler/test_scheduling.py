@@ -157,3 +157,21 @@ def test_simd_groups_that_take_different_ways_meet_at_each_barrier(size):
     out = np.zeros(len(t), np.uint32)
     anymetal.compile_shader(source).k(out, 3, threads=size, group_size=size)
     np.testing.assert_array_equal(out, np.where(stays, value + y + 7 * z, 0))
+
+
+@pytest.mark.parametrize("sanitize", [False, True])
+@pytest.mark.parametrize("groups", [(1, 700, 1), (1, 1, 700), (3, 5, 70), (2, 1, 300)])
+def test_many_short_rows_of_threadgroups_each_know_their_place(groups, sanitize):
+    source = f"""{HEAD} kernel void k(device uint4* out, const device uint* x, INDEX,
+                                     uint3 at [[threadgroup_position_in_grid]],
+                                     uint3 all [[threadgroups_per_grid]]) {{
+      const uint n = (at.z * all.y + at.y) * all.x + at.x;
+      const uint first = simd_broadcast_first(x[n + t * {int(not sanitize)}]);
+      if (t == 0) out[n] += uint4(at, first);
+    }}"""
+    kernel, count = anymetal.compile_shader(source, sanitize=sanitize).k, np.prod(groups)
+    out, x = np.zeros((count, 4), np.uint32), np.arange(count, dtype=np.uint32)
+    kernel(out, x, groups=groups, group_size=32)  # unsanitized, the last read beyond x in vain
+    np.testing.assert_array_equal(out.T, [*np.unravel_index(x, groups[::-1])[::-1], x])
+    with pytest.raises((anymetal.KernelError, anymetal.SanitizerError), match="'x'"):
+        kernel(out, x[:-1], groups=groups, group_size=32)

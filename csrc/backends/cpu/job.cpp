@@ -98,7 +98,7 @@ Job::Job(const abi::Dispatch& dispatch, const GroupSizes& sizes, const Entries& 
 
 void Job::runGroups(uint64_t begin, uint64_t end, const Workspace& memory) noexcept {
   const uint32_t* groups = dispatch_.groups;
-  const uint64_t row = (firstGroup_ + begin) / groups[0];
+  uint64_t row = (firstGroup_ + begin) / groups[0];
   auto x = static_cast<uint32_t>((firstGroup_ + begin) % groups[0]);
   auto y = static_cast<uint32_t>(row % groups[1]);
   auto z = static_cast<uint32_t>(row / groups[1]);
@@ -110,19 +110,25 @@ void Job::runGroups(uint64_t begin, uint64_t end, const Workspace& memory) noexc
     const core::Extent size = sizes_.size(number);
     const auto count =
         static_cast<uint32_t>(x >= innerEnd ? 1 : std::min<uint64_t>(innerEnd - x, end - begin));
-    const abi::Run run{{x, y, z}, count, {size[0], size[1], size[2]}};
+    // A kernel's start may take longer than a short row does, so it gets whole rows together.
+    const bool isWhole = count == groups[0] && sizes_.raggedAxes == 0;
+    const uint64_t rows = isWhole ? std::min<uint64_t>(end - begin, UINT32_MAX) / count : 1;
+    const abi::Run run{
+        {x, y, z}, count, {size[0], size[1], size[2]}, static_cast<uint32_t>(rows - 1)};
+    memory.exchange()->moreRows = 0;
     AccessHandler handler(*memory.exchange(), dispatch_, run, memory.threadgroup(), strays_,
                           extra_ ? &*extra_ : nullptr);
     memory.prepareFor(entries_[number]);
     trap_.call(entries_[number], dispatch_, run, memory.threadgroup(), memory.scratch(),
                memory.exchange());
-    begin += count;
+    const uint64_t ranRows = memory.exchange()->moreRows + uint64_t{1};
+    begin += count * ranRows;
     x += count;
     if (x < groups[0]) continue;
     x = 0;
-    if (++y < groups[1]) continue;
-    y = 0;
-    ++z;
+    row += ranRows;
+    y = static_cast<uint32_t>(row % groups[1]);
+    z = static_cast<uint32_t>(row / groups[1]);
   }
 }
 

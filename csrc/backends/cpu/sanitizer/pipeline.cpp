@@ -156,6 +156,7 @@ class Session {
     }
     const abi::Entry entry = self.codes_[size]->image.entry();
     abi::Run one = *run;
+    one.moreRows = 0;
     one.count = 1;
     const uint64_t row = uint64_t{run->first[2]} * dispatch->groups[1] + run->first[1];
     for (uint32_t i = 0; i < run->count; ++i, ++one.first[0]) {

@@ -56,6 +56,8 @@ struct Run {
   uint32_t first[3];
   uint32_t count;
   uint32_t size[3];
+  // Above 0 only for a whole row of the grid: as many of the rows after it, along y and then z.
+  uint32_t moreRows;
 };
 
 // What a kernel wants of the host, for accesses that its own quick test did not find to be inside.
@@ -134,12 +136,13 @@ struct Exchange {
   uint64_t indices[kLanes];
   std::byte* starts[kMaxWindows];
   Chosen chosen;
-  uint32_t group;  // the position along x of the threadgroup that is running
+  uint32_t group;  // of the threadgroup that is running, from the start of the run's first row
   Handler handler;
   void* host;
   uint32_t spins;  // for the kernel to count in
   // 1 if the scratch is as this entry left it earlier in the same dispatch, else 0.
   uint32_t continues;
+  uint32_t moreRows;  // the kernel copies the Run's here. Older code runs only one row
 };
 
 // A kernel is lowered for a lane layout (row, full), and is right only for these sizes:

@@ -1,6 +1,6 @@
 """The entry point, with the loops that take a kernel's body through a run of threadgroups.
 
-for each threadgroup:
+for each row of the grid, and each threadgroup in it:
   for each SIMD group:
     the body
 
@@ -48,14 +48,22 @@ class Driver:
         self._threadgroup_pointers: dict[Value | int, Value] = {}
         self.builder = builder = Builder(self.function)
         first = [self._field(run, abi.RUN, "first", axis) for axis in range(3)]
-        self._end_x = self.once.binary("add", first[0], self._field(run, abi.RUN, "count"))
+        self._count = self._field(run, abi.RUN, "count")
+        self._end_x = self.once.binary("add", first[0], self._count)
+        self._more_rows = self._field(run, abi.RUN, "moreRows")
+        taken = self.once.gep(self.exchange, abi.EXCHANGE.offset("moreRows"))
+        self.once.store(taken, self._more_rows, I32.size)
         self.size = [self._size(run, axis) for axis in range(3)]
         self.thread_count = self.product(self.size)
         self.simdgroup_count = self.groups_of(self.thread_count, LANES)
 
-        self._group_head = builder.start(Block())
-        self._group_x = builder.phi((first[0], self.once.block))
-        self.group = [self._group_x, *first[1:]]
+        self._row_head = builder.start(Block())
+        # The row's position along y and z, and how many rows came before it.
+        self._row = [builder.phi((start, self.once.block)) for start in (*first[1:], zero(I32))]
+        builder.jump(group_head := Block())
+        self._group_head = builder.start(group_head)
+        self._group_x = builder.phi((first[0], self._row_head))
+        self.group: list[Value] = [self._group_x, *self._row[:2]]
         builder.jump(head := Block())
         self._head = builder.start(head)
         # The position of the SIMD group's first thread, and the SIMD group's index.
@@ -124,9 +132,9 @@ class Driver:
     def publish_group(self) -> None:
         """Tell the host which threadgroup is running."""
         builder = Builder(self.function)
-        builder.store(
-            builder.gep(self.exchange, abi.EXCHANGE.offset("group")), self._group_x, I32.size
-        )
+        earlier = builder.binary("mul", self._row[2], self._count)
+        place = builder.gep(self.exchange, abi.EXCHANGE.offset("group"))
+        builder.store(place, builder.binary("add", earlier, self._group_x), I32.size)
         self._group_head.instrs[-1:-1] = builder.block.instrs
 
     def product(self, size: list[Value]) -> Value:
@@ -157,6 +165,7 @@ class Driver:
     def finish(self, frame_bytes: int) -> int:
         """Close the loops, and return the size of the scratch memory."""
         builder, blocks = self.builder, self.function.blocks[self.body_start :]
+        rows = self.dispatch_field("groups", 1)
         if self._stops:
             # One line more keeps the same variable of all frames out of one cache set.
             stride = round_up(frame_bytes, abi.ALIGNMENT) | abi.ALIGNMENT
@@ -164,7 +173,7 @@ class Driver:
             frame_bytes = stride * MOST_SIMDGROUPS
             self._close_phases(blocks)
         else:
-            self.once.jump(self._group_head)
+            self.once.jump(self._row_head)
             builder.block = self._head
             builder.jump(blocks[0])
             builder.block = self.last_block
@@ -173,12 +182,28 @@ class Driver:
         next_x = builder.binary("add", self._group_x, 1)
         self._group_x.add_incoming(next_x, builder.block)
         more = builder.compare("ne", next_x, self._end_x)
-        builder.branch(more, self._group_head, done := Block())
-        builder.start(done)
+        builder.branch(more, self._group_head, row_end := Block())
+        builder.start(row_end)
+        self._count_rows(rows)
         if self.has_nontemporal_stores:
             builder.call(effects.STORE_FENCE, VOID)
         builder.emit("ret", VOID)
         return frame_bytes
+
+    def _count_rows(self, rows: Value) -> None:
+        """Close the loop over them, and go on after it. The grid has that many along y."""
+        builder, (y, z, done) = self.builder, self._row
+        below = builder.binary("add", y, 1)
+        wraps = builder.compare("eq", below, rows)
+        following = (
+            builder.select(wraps, zero(I32), below),
+            builder.binary("add", z, builder.resize(wraps, I32)),
+            builder.binary("add", done, 1),
+        )
+        for phi, value in zip(self._row, following, strict=True):
+            phi.add_incoming(value, builder.block)
+        builder.branch(builder.compare("ne", done, self._more_rows), self._row_head, end := Block())
+        builder.start(end)
 
     def _close_phases(self, blocks: list[Block]) -> None:
         """A phase may start at any SIMD group, so their positions are first put into a table."""
@@ -204,8 +229,9 @@ class Driver:
         for axis in axes:
             builder.store(place(counters[3], axis), builder.resize(counters[axis], I16), I16.size)
         self._count_simdgroups(counters, fill)
-        builder.jump(self._group_head)
-        self._group_x.blocks[0] = builder.block
+        builder.jump(self._row_head)
+        for phi in self._row:
+            phi.blocks[0] = builder.block
 
         builder.block = self._group_head
         self._group_head.instrs.pop()
