@@ -12,6 +12,8 @@ import pytest
 
 import anymetal
 from anymetal.compiler import frontend, ptx, specialise
+from anymetal.compiler.bounds import Policy
+from anymetal.compiler.ptx.coarsening import copies
 
 from . import tiled
 from .test_assembly import OPTIONS, TUNED, assembled, kernels_of  # noqa: F401
@@ -215,3 +217,69 @@ def test_a_tile_keeps_what_no_thread_stores_over(device):
         np.copyto(tile[k : k + 64], row, where=row > 2.5)
         total += tile[:64] * x.flat[k] * x.flat[k + 9]
     np.testing.assert_array_equal(out, np.outer(np.arange(len(out)) % 4, total))
+
+
+def coarsened_twice(body):
+    """Its reads count as used, so that it does not track them."""
+    (ir,) = kernels_of(
+        f"""#include <metal_stdlib>
+        using namespace metal;
+        #define BARRIER threadgroup_barrier(mem_flags::mem_threadgroup)
+        kernel void f(device float* out, const device float* x, const device uint* m,
+                      constant uint& n [[buffer(4)]], uint g [[threadgroup_position_in_grid]],
+                      uint t [[thread_index_in_threadgroup]],
+                      uint simd [[simdgroup_index_in_threadgroup]]) {{
+          float sum = 0; {body}
+        }}"""
+    )
+    return ptx.lower(ir, 90, VARIANT._replace(policy=Policy.FATAL, coarsening=(2, 1))).ptx
+
+
+def test_variables_of_odd_sizes_are_aligned_for_wide_loads():
+    code = coarsened_twice(
+        """threadgroup float p[25], q[25];
+        if (t < 25) p[t] = x[t], q[t] = x[t + 99];
+        for (uint k = 0; k < n; k++) { BARRIER; sum += x[k * 64 + t] * g * p[t % 8] * q[t % 8]; }
+        out[g * 64 + t] = sum;
+        BARRIER;
+        out[t] = p[0] + p[1] + p[2] + p[3] + q[0] + q[1] + q[2] + q[3];"""
+    )
+    offsets = {int(n) for n in re.findall(r"ld\.shared\.v4.*memory\+(\d+)\]", code)}
+    assert len(offsets) == 2
+    assert not any(offset % 16 for offset in offsets)
+
+
+def test_a_store_after_a_stray_read_of_the_same_place_stays_inside():
+    code = coarsened_twice(
+        """threadgroup float tile[128];
+        tile[t] = tile[t + 64] = 0;
+        for (uint k = 0; k < n; k++) {
+          BARRIER; tile[m[k * 64 + t]] += 7.5f; BARRIER;
+          sum += x[k * 64 + t] * g * tile[t];
+        }
+        out[g * 64 + t] = sum;"""
+    )
+    updates = re.findall(r"ld.*shared.*(\[.*\]);\n.*0f40F00000;\n.*st.*shared.*(\[.*\]),", code)
+    read, written = updates[0]
+    assert read == written
+
+
+@pytest.mark.parametrize("operator", ["&&", "||"])
+def test_threadgroups_are_compared_only_where_all_their_threads_agree(monkeypatch, operator):
+    """Otherwise some warps would start again, and wait for the others at a barrier."""
+    compared = []
+    monkeypatch.setattr(copies, "choose_version", lambda *args: compared.append(args))
+    coarsened_twice(
+        f"""simdgroup_float8x8 c(0), a;
+        for (uint k = 0; k < n; k++) {{
+          simdgroup_load(a, x + k * 64, 8);
+          if (m[g * n + k] {operator} m[(g * n + k) * 2 + simd + 9999]) {{
+            simdgroup_multiply_accumulate(c, a, a, c);
+          }} else {{
+            sum += simd_sum(sum) * x[k + t];
+          }}
+        }}
+        simdgroup_store(c, out + (g * 2 + simd) * 128, 8);
+        out[g * 256 + 64 + t] = sum;"""
+    )
+    assert not compared

@@ -218,8 +218,8 @@ _PASSES: list[pipeline.Pass[_Lowering]] = [
     state_pass(_fuse_products),
     # Free the usual case of checks, and make its accesses wide.
     state_pass(_trust_references),
+    state_pass(_coarsen),  # a head goes on after a stray read, so its writes need their own checks
     module_pass(checks.drop_repeated_checks),
-    state_pass(_coarsen),
     state_pass(_mark_early_loads),
     state_pass(_version_loops),
     state_pass(_version_blocks),

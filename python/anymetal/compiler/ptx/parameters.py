@@ -101,6 +101,9 @@ class _Binder:
         self.module, self.variant = module, variant
         self.parameters, self.bounds = signature.parameters, signature.bounds
         self.builder = Builder(module.functions[entry.NAME], Block())
+        for variable in module.globals.values():
+            if variable.space == THREADGROUP:  # wide accesses count on it
+                variable.align = max(variable.align, abi.VECTOR_BYTES)
         self.offsets, size = threadgroup_layout(module) if all_dynamic else ({}, 0)
         self.variable_bytes = types.round_up(size, abi.SHARED_ALIGNMENT)
 
@@ -136,7 +139,7 @@ class _Binder:
             del self.module.globals[variable.name]
             return self.builder.gep(self._dynamic_memory, self.offsets[variable.name])
         if variable.space == THREADGROUP and variable.name != _DYNAMIC_MEMORY:
-            variable.initialiser, variable.align = "undef", max(variable.align, abi.VECTOR_BYTES)
+            variable.initialiser = "undef"
         symbol = Symbol(types.pointer(variable.space), variable.name)
         return self.builder.cast("addrspacecast", symbol, PTR)
 

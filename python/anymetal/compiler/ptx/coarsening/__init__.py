@@ -28,10 +28,11 @@ import math
 from ...ir import entry
 from ...ir.cfg import Graph
 from ...ir.threadgroup import threadgroup_layout
+from ...ir.types import THREADGROUP
 from ...ir.values import Module
 from ...metal_limits import MAX_THREADGROUP_BYTES
 from ...records import Coarsening
-from ..abi import LANES, SHARED_ALIGNMENT
+from ..abi import LANES, SHARED_ALIGNMENT, VECTOR_BYTES
 from ..memory import EARLY, Memory
 from ..variant import Variant
 from .assumptions import Assumptions
@@ -87,7 +88,9 @@ def _room(module: Module, variant: Variant, capability: int) -> int:
     slots = map(entry.slot, module.functions[entry.NAME].arguments)
     count = sum(slot.role == "threadgroup" for slot in slots)
     given = (sum(variant.threadgroup_lengths) or MAX_THREADGROUP_BYTES) if count else 0
+    variables = (each for each in module.globals.values() if each.space == THREADGROUP)
     taken = threadgroup_layout(module)[1] + given + (count + 1) * SHARED_ALIGNMENT
+    taken += sum(-v.held.size % VECTOR_BYTES for v in variables)  # each will be aligned
     return ((64 if capability < _AMPERE else 99) << 10) - taken
 
 

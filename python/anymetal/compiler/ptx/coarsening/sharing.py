@@ -46,9 +46,12 @@ class Branches:
             self._known[block] = self._choose(block)
         return self._known[block]
 
+    def is_whole(self, block: Block) -> bool:
+        """Whether all threads of a threadgroup come to its branch, and take the same way."""
+        return not (self._threads.decides_branch(block) or self._threads.decides_reaching(block))
+
     def _choose(self, block: Block) -> tuple[Block, Region] | None:
-        graph, threads = self.graph, self._threads
-        is_whole = not (threads.decides_branch(block) or threads.decides_reaching(block))
+        graph, is_whole = self.graph, self.is_whole(block)
         start, end = self._enclosing(block)
         inside = sorted(reached(start.successors, end), key=graph.position.__getitem__)
         has_loop = any(graph.loop_of[b] is not graph.loop_of[start] for b in inside)
@@ -121,7 +124,9 @@ class Sharing:
                 if self.of(block.terminator) and (found := branches.region(block)):
                     start, region = found
                     known = self.regions.setdefault(start, region)
-                    if len(region.blocks) > len(known.blocks):
+                    # Threads that part cannot all start again if their threadgroups disagree.
+                    must_take_turns = known.may_join and not branches.is_whole(block)
+                    if must_take_turns or len(region.blocks) > len(known.blocks):
                         self.regions[start], self._changed = region, True
             for start, region in self.regions.items():
                 self._spread_over(start, region)
