@@ -96,6 +96,22 @@ def test_a_header_is_found_in_a_folder_that_is_newer_than_the_spare(started, tmp
     assert len(compile_source(source, "<source>", options).reflection["kernels"]) == 1
 
 
+def test_a_header_is_found_in_a_folder_that_was_gone_when_the_spare_started(started, tmp_path):
+    folder, source = tmp_path / "made", b"#include <k.h>\n"
+    options = OPTIONS | {"include_dirs": [str(folder)]}
+    folder.mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spares.current, "replace_one", lambda: None)
+        with pytest.raises(ShaderError, match="not found"):
+            compile_source(source, "<source>", options)
+    folder.rmdir()
+    pause()
+    time.sleep(0.1)  # for the spare to look at its folders
+    folder.mkdir()
+    (folder / "k.h").write_text("kernel void k() {}")
+    assert len(compile_source(source, "<source>", options).reflection["kernels"]) == 1
+
+
 def test_what_clang_reads_before_the_shader_does_not_depend_on_its_names():
     headers = [Path(clang.stdlib_dir(), "basics.h")]
     for header in headers:

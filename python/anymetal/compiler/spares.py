@@ -26,11 +26,29 @@ def start(command: Sequence[str], folder: str | None = None) -> subprocess.Popen
     )
 
 
+def _state_of_folders(command: Command) -> list[tuple[int, int] | None]:
+    """clang drops an include folder that is missing as it starts, though it may be made again."""
+    states: list[tuple[int, int] | None] = []
+    for folder in (word[2:] for word in command if word.startswith("-I")):
+        try:
+            status = os.stat(folder)
+            states.append((status.st_ino, status.st_ctime_ns))
+        except OSError:
+            states.append(None)
+    return states
+
+
+class _Spare:
+    def __init__(self, command: Command) -> None:
+        self.folders = _state_of_folders(command)
+        self.process = start(command, "/")
+
+
 class Spares:
     """For one thread. The tools run in the root, so that they keep no folder busy."""
 
     def __init__(self) -> None:
-        self._waiting: dict[Command, subprocess.Popen[bytes]] = {}  # the oldest first
+        self._waiting: dict[Command, _Spare] = {}  # the oldest first
         self._taken: list[Command] = []
         self._ending: list[subprocess.Popen[bytes]] = []
 
@@ -39,9 +57,9 @@ class Spares:
         if command not in self._taken:
             self._taken.append(command)
         if spare := self._waiting.pop(command, None):
-            if spare.poll() is None:
-                return spare
-            self.retire(spare)
+            if spare.process.poll() is None and spare.folders == _state_of_folders(command):
+                return spare.process
+            self.retire(spare.process)
         return start(command, "/")
 
     def are_missing(self) -> bool:
@@ -53,9 +71,9 @@ class Spares:
             return
         command = self._taken.pop(0)
         if len(self._waiting) == MOST:
-            self.retire(self._waiting.pop(next(iter(self._waiting))))
+            self.retire(self._waiting.pop(next(iter(self._waiting))).process)
         with contextlib.suppress(OSError):  # too many processes, which the next `take` may report
-            self._waiting[command] = start(command, "/")
+            self._waiting[command] = _Spare(command)
 
     def retire(self, process: subprocess.Popen[bytes]) -> None:
         """End a process, and collect its status at a later call."""
@@ -73,7 +91,7 @@ class Spares:
 
     def clear(self) -> None:
         while self._waiting:
-            self.retire(self._waiting.popitem()[1])
+            self.retire(self._waiting.popitem()[1].process)
 
 
 current: Spares | None = None  # only a process that leads a group of its own sets this
