@@ -72,15 +72,19 @@ MULTIPLICATION("skipping", kSkipping)
 MULTIPLICATION("last_after_loop", kLastAfterLoop)
 MULTIPLICATION("through_memory", kThroughMemory)
 
-// Each SIMD group sums one row. The rows from `rows` on are read, but not used.
+// Each SIMD group sums two rows. Those from `m` on are read, but not used.
 kernel void weigh(device float* out, const device char* weights, const device float* x,
                   constant Sizes& sizes, IDS) {
-  const uint row = 2 * group.x + simdgroup, lane = t % 32;
-  float sum = 0;
-  for (int k = 4 * lane; k < sizes.k; k += 128) {
-    const device char* own = weights + long(row) * sizes.a_stride + k;
-    for (int i = 0; i < 4; i++) sum += own[i] * x[long(k) + i];
+  const int row = 4 * group.x + 2 * simdgroup, lane = t % 32;
+  float2 sums = 0;
+  for (int k = 2 * lane; k < sizes.k; k += 64) {
+    for (int i = 0; i < 4; i++) {
+      const device char* own = weights + long(row + i / 2) * sizes.a_stride + k;
+      sums[i / 2] += own[i % 2] * x[long(k) + i % 2];
+    }
   }
-  sum = simd_sum(sum);
-  if (lane == 0 && int(row) < sizes.m) out[row] = sum;
+  sums = simd_sum(sums);
+  for (int i = 0; i < 2; i++) {
+    if (lane == 0 && row + i < sizes.m) out[row + i] = sums[i];
+  }
 }

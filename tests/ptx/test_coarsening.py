@@ -91,12 +91,13 @@ def test_one_threadgroup_that_reads_outside_is_reported(device):
 def test_rows_that_share_a_vector_are_summed(device, stride, missing):
     if device == "metal" and missing:
         pytest.skip("an Apple GPU checks no bounds")
-    rows, depth = 8192 - missing, 384
-    weights, x = small_numbers("i1", rows, stride) * np.int8(31), small_numbers("f4", depth)
-    arena = np.concatenate([np.zeros(8192, "f4"), x])
-    sizes = rows, 0, depth, stride, 0, 0
-    library(device).weigh(arena[:8192], weights, arena[8192:], sizes, groups=4096, group_size=64)
-    np.testing.assert_array_equal(arena[:rows], weights[:, :depth] @ x)
+    for groups, depth in ((4096, 384), (400, 384), (400, 70), (400, 2)):
+        whole, rows = 4 * groups, 4 * groups - missing
+        weights, x = small_numbers("i1", rows, stride) * np.int8(31), small_numbers("f4", depth)
+        arena, sizes = np.concatenate([np.zeros(whole, "f4"), x]), (rows, 0, depth, stride, 0, 0)
+        weigh = library(device).weigh
+        weigh(arena[:whole], weights, arena[whole:], sizes, groups=groups, group_size=64)
+        np.testing.assert_array_equal(arena[:rows], weights[:, :depth] @ x)
 
 
 @pytest.mark.parametrize(
@@ -134,6 +135,16 @@ def test_a_block_of_four_loads_two_tiles_of_each_factor(assembled):  # noqa: F81
     loop = max(re.split(r"\$L__BB\w+:", code.ptx), key=lambda part: part.count("mma.sync"))
     steps = re.findall(r"shared\.v|global\.nc\.v|mma", loop)
     assert steps[:9] == ["shared.v"] * 4 + ["global.nc.v"] * 4 + ["mma"], "the next round's loads"
+
+
+def test_with_few_warps_each_own_row_is_prefetched_and_the_shared_vector_is_not(assembled):  # noqa: F811
+    variant = VARIANT._replace(value_offsets=(-1, -1, -1, 0))
+    assert any(offer["most_warps"] for offer in ptx.lower(ir_of("weigh"), 90, variant).coarsenings)
+    for has_few_warps in (False, True):
+        code = assembled(
+            ir_of("weigh"), variant._replace(coarsening=(1, 1), has_few_warps=has_few_warps)
+        )
+        assert code.ptx.count("prefetch") == 2 * has_few_warps
 
 
 def test_threadgroups_that_may_take_different_loops_need_whole_tiles():

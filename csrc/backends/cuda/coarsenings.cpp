@@ -23,7 +23,8 @@ uint8_t countOf(const Value& value) { return static_cast<uint8_t>(numberIn(1, UI
 
 Coarsening::Coarsening(const Value& offer)
     : shape_{countOf(offer["x"]), countOf(offer["y"])},
-      leastWarps_(numberIn(0, UINT32_MAX, offer["least_warps"])) {
+      leastWarps_(numberIn(0, UINT32_MAX, offer["least_warps"])),
+      mostWarps_(numberIn(0, UINT32_MAX, offer["most_warps"])) {
   for (const Value& bits : offer["zero_bits"].items()) {
     zeroBits_.push_back({numberIn(0, sizeof(abi::Parameters) - 1, bits.items().at(0)),
                          numberIn(0, UINT32_MAX, bits.items().at(1))});
@@ -35,9 +36,8 @@ bool Coarsening::suits(const abi::Parameters& parameters, uint32_t threads,
   const auto [x, y, z] = parameters.groups;
   if (x % shape_[0] != 0 || y % shape_[1] != 0) return false;
   const double blocks = static_cast<double>(x) * y * z / (shape_[0] * shape_[1]);
-  if (blocks * threads < static_cast<double>(leastWarps_) * core::kSimdWidth * multiprocessors) {
-    return false;
-  }
+  const double warps = blocks * threads / core::kSimdWidth / multiprocessors;
+  if (warps < leastWarps_ || (isForFewWarps() && warps > mostWarps_)) return false;
   return std::none_of(zeroBits_.begin(), zeroBits_.end(), [&](const ZeroBits& bits) {
     uint32_t word = 0;
     std::memcpy(&word, reinterpret_cast<const std::byte*>(&parameters) + bits.offset,

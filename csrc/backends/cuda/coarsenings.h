@@ -18,6 +18,7 @@ class Coarsening {
 
   // Its threadgroups along x and y.
   const std::array<uint8_t, 2>& shape() const { return shape_; }
+  bool isForFewWarps() const { return mostWarps_ != 0; }
 
   // Whether it may run a dispatch, in blocks of so many threads, and would still fill the GPU.
   bool suits(const abi::Parameters& parameters, uint32_t threads, uint32_t multiprocessors) const;
@@ -30,6 +31,7 @@ class Coarsening {
 
   std::array<uint8_t, 2> shape_;
   uint32_t leastWarps_;  // for each multiprocessor
+  uint32_t mostWarps_;
   std::vector<ZeroBits> zeroBits_;
 };
 

@@ -128,6 +128,7 @@ const Code* Code::coarsened(size_t number, uint32_t threads) const {
   if (other.isKnown) return other.code.get();
   Variant variant = variant_;
   variant.coarsening = coarsenings_[number].shape();
+  variant.hasFewWarps = coarsenings_[number].isForFewWarps();
   std::shared_ptr<const Code> code = lowered(variant);
   const OutsideCapture outside;
   int spilled = 0;

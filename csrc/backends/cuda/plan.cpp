@@ -67,6 +67,7 @@ Value Variant::request(int capability) const {
                       {"from_start", int64_t{fromStart}},
                       {"whole", int64_t{whole}},
                       {"coarsening", listOf(coarsening)},
+                      {"has_few_warps", int64_t{hasFewWarps}},
                       {"group_size", listOf(groupSize)},
                       {"threadgroup_lengths", listOf(threadgroupLengths)},
                       {"value_bytes", int64_t{valueBytes}},

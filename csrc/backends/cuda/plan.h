@@ -35,6 +35,7 @@ struct Variant {
   core::TextureVariant textures = {};
   // The threadgroups that a block runs along x and y. Zeros for the usual code: Code sets it.
   std::array<uint8_t, 2> coarsening{};
+  bool hasFewWarps = false;  // it is one for dispatches that leave the multiprocessors few
 
   bool operator==(const Variant& other) const;
   bool equalsButForLengths(const Variant& other) const;

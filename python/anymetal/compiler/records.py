@@ -202,6 +202,7 @@ class Coarsening(TypedDict):
     x: int
     y: int
     least_warps: int  # that each multiprocessor must then get, for it to pay
+    most_warps: int  # 0 for any number
     zero_bits: list[list[int]]  # that it needs: the offset of a word in the parameters, and a mask
 
 

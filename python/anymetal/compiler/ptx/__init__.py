@@ -116,7 +116,7 @@ def _mark_early_loads(state: _Lowering) -> None:
 def _pipeline_loops(state: _Lowering) -> None:
     if state.variant.coarsening:
         stagger_loads(state.kernel)
-        pipeline_loops(state.kernel)
+        pipeline_loops(state.kernel, state.analyse_memory(), state.variant.has_few_warps)
 
 
 def _expand_products(state: _Lowering) -> None:

@@ -27,6 +27,7 @@ class Variant(NamedTuple):
     textures: Known = NOTHING_KNOWN
     overlapping: int = 0  # a bit for each buffer index that is an exception to `apart`
     coarsening: Sequence[int] = ()  # x and y of one that the usual code has offered
+    has_few_warps: bool = False  # that offer had a `most_warps`
 
     @classmethod
     def of(cls, request: Mapping[str, Any]) -> Variant:
@@ -49,6 +50,7 @@ class Variant(NamedTuple):
             Known.of(request),
             request["overlapping"],
             request["coarsening"] if all(request["coarsening"]) else (),
+            bool(request["has_few_warps"]),
         )
 
     @property

@@ -8,8 +8,11 @@ from ...ir import effects, products
 from ...ir.products import Product
 from ...ir.values import Instr
 from ...records import Coarsening
+from ..addresses import Addresses, Zeros
+from ..memory import EARLY
 from .copies import Shape, members
 from .heads import UnsuitableError, instrs_of
+from .loads.pipelining import narrow_streams
 from .parameters import ZeroBits
 from .sharing import Branches, Sharing
 from .tiles import Tile
@@ -17,6 +20,7 @@ from .tiles import Tile
 _SHAPES = [(1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4)]
 _REGISTERS, _MOST_REGISTERS = 1 << 16, 255  # of a multiprocessor, and of a thread
 _SPARE_REGISTERS = 40  # for addresses and passing values
+_FEW_WARPS = 12
 _MOST_INSTRS = 24_000
 _LEAST_GAIN = 1.15  # over any shape that the block could run in its place
 
@@ -42,7 +46,7 @@ def offer_shapes(
     is_tiled = multiplies or any(instr.calls(effects.BARRIER) for instr in looped)
     weights = {instr: _weight(instr, branches) for instr in looped}
     costs: dict[Shape, float] = {}
-    offers = []
+    offers: list[Coarsening] = []
     for shape in _SHAPES:
         if not (sharing := sharings.get(axes_of(shape))):
             continue
@@ -68,12 +72,20 @@ def offer_shapes(
             masks = [zero_bits.masks]
             masks += (zero_bits.for_whole_tiles(b) for b in branches.edges if sharing.of(b))
             pairs = sorted({pair for each in masks for pair in each.items()})
-            offers.append(
-                Coarsening(
-                    x=shape[0], y=shape[1], least_warps=warps, zero_bits=list(map(list, pairs))
-                )
+            bits = list(map(list, pairs))
+            offer = Coarsening(
+                x=shape[0], y=shape[1], least_warps=warps, most_warps=0, zero_bits=bits
             )
+            if shape == (1, 1) and not is_tiled and _has_narrow_streams(branches, looped):
+                offers.append({**offer, "most_warps": _FEW_WARPS})
+            offers.append(offer)
     return sorted(offers, key=lambda offer: costs[offer["x"], offer["y"]])
+
+
+def _has_narrow_streams(branches: Branches, looped: list[Instr]) -> bool:
+    loads = [instr for instr in looped if EARLY in instr.flags]
+    addresses = Addresses(Zeros(branches.head.function, lambda _: 0))
+    return bool(narrow_streams(loads, branches.memory, addresses))
 
 
 def _weight(instr: Instr, branches: Branches) -> float:

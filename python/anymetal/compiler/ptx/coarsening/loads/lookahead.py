@@ -61,6 +61,9 @@ class Lookahead:
 
         return copy
 
+    def next_round(self, builder: Builder, copy: Copy) -> Copy:
+        return self.copier(builder, lambda phi: copy(phi.incoming(self.block)))
+
     def sources(self, values: list[Value]) -> list[Instr]:
         """What they are computed from inside the loop, in any round."""
         seen, work = set[Value](), list(values)
