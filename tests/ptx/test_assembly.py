@@ -335,3 +335,8 @@ def test_shadows_of_private_vectors_are_aligned_as_their_accesses_claim(text):
     offsets = re.findall(r"local\.v4\.b32[^;]*\[%\w+\+(\d+)\]", code)
     assert offsets
     assert not any(int(offset) % 16 for offset in offsets)
+
+
+def test_an_integer_sum_cannot_become_a_predicated_instruction(text):
+    code = text("device uint* x, constant uint& n", "if (n % 2) x[i] = simd_sum(x[i]);")
+    assert code.count("bar.warp.sync -1; redux") == code.count("redux") == 1

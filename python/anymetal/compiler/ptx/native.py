@@ -47,6 +47,9 @@ def compiler(capability: int) -> toolchain.Tool:
 def mend(ptx: str) -> str:
     """Avoid what NVIDIA's assembler gets wrong."""
     ptx = _widen_halves_by_packing(_NARROW_STORE.sub(_through_integers, ptx))
+    # In place of a short branch that the whole warp takes, it gives `redux` the wrong predicate.
+    # It keeps a branch that has a barrier behind it.
+    ptx = ptx.replace("\tredux.sync", "\tbar.warp.sync -1; redux.sync")
     # It gives these two 32 bits, in which -(-32768) does not wrap.
     ptx = re.sub(r"\tneg\.s16\s+(%\w+), (%\w+);", r"\tmul.lo.s16 \1, \2, -1;", ptx)
     absolute = r"\t{ .reg .b16 negated; mul.lo.s16 negated, \2, -1; max.s16 \1, \2, negated; }"
