@@ -215,6 +215,12 @@ def test_a_vector_that_is_written_first_is_read_anew(device):
     np.testing.assert_array_equal(out, expected)
 
 
+def test_a_vector_is_read_anew_after_a_flag_that_another_simd_group_may_have_set():
+    polls = """threadgroup atomic_int flag;
+        if (atomic_fetch_add_explicit(&flag, 1, memory_order_relaxed) == 99) return;"""
+    assert [plan.kept for plan in streaming_plans(matvec(before=polls), "k")] == [None]
+
+
 @pytest.mark.parametrize(
     "inside", ["x[k] = sum;", "sum = simd_shuffle_xor(sum, 1);", "if (sum > 99) break;"]
 )

@@ -210,14 +210,15 @@ def _is_always_readable(area: Area, start: Value, around: Surroundings) -> bool:
 
 
 def _comes_first(loop: Loop, graph: Graph) -> bool:
-    """Whether no thread writes to a buffer, or hears from another threadgroup, before the loop.
+    """Whether no thread writes to a buffer, or may hear of such a write, before the loop.
 
     All threadgroups might then have run it before any wrote, and so may read the same.
     """
     work, seen = [loop.header], {loop.header}
     for block in work:  # it grows meanwhile
         for instr in block.instrs:
-            is_own = instr.space in OWNED or instr.calls(effects.BARRIER)
+            polls = effects.is_atomic(instr) or "volatile" in instr.flags
+            is_own = (instr.space in OWNED and not polls) or instr.calls(effects.BARRIER)
             if effects.writes(instr) and not is_own:
                 return False
         work += (new := [source for source in graph.predecessors[block] if source not in seen])
