@@ -340,3 +340,8 @@ def test_shadows_of_private_vectors_are_aligned_as_their_accesses_claim(text):
 def test_an_integer_sum_cannot_become_a_predicated_instruction(text):
     code = text("device uint* x, constant uint& n", "if (n % 2) x[i] = simd_sum(x[i]);")
     assert code.count("bar.warp.sync -1; redux") == code.count("redux") == 1
+
+
+def test_a_signed_byte_of_a_word_is_extracted_by_permuting():
+    mended = ptx.native.mend("\tbfe.s32 \t%r2, %r1, 8, 8;\tbfe.s32 \t%r3, %r1, 4, 8;")
+    assert mended == "\tprmt.b32 %r2, %r1, 0, 0x9991;\tbfe.s32 \t%r3, %r1, 4, 8;"

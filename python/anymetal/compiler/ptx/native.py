@@ -27,6 +27,7 @@ _NARROW_STORE = re.compile(r"\t(st(?:\.\w+)*\.b(8|16)\s+\[[^\]]*\], )([^;]*);")
 _HALF_RESULT = re.compile(r"\t(?!cvt|setp)\w+(?:\.\w+)*\.b?f16\s+(%rs\d+),")
 _HALF_MOVE = re.compile(r"\t(?:mov|selp)\.b16\s+(%rs\d+), ([^;]*);")
 _WIDENING = re.compile(r"\tcvt\.u(32|64)\.u16\s+(%\w+), (%rs\d+);")
+_SIGNED_BYTE = re.compile(r"\tbfe\.s32\s+(%\w+), (%\w+), (0|8|16|24), 8;")
 _REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
 
 
@@ -50,10 +51,18 @@ def mend(ptx: str) -> str:
     # In place of a short branch that the whole warp takes, it gives `redux` the wrong predicate.
     # It keeps a branch that has a barrier behind it.
     ptx = ptx.replace("\tredux.sync", "\tbar.warp.sync -1; redux.sync")
+    ptx = _SIGNED_BYTE.sub(_by_permuting, ptx)
     # It gives these two 32 bits, in which -(-32768) does not wrap.
     ptx = re.sub(r"\tneg\.s16\s+(%\w+), (%\w+);", r"\tmul.lo.s16 \1, \2, -1;", ptx)
     absolute = r"\t{ .reg .b16 negated; mul.lo.s16 negated, \2, -1; max.s16 \1, \2, negated; }"
     return re.sub(r"\tabs\.s16\s+(%\w+), (%\w+);", absolute, ptx)
+
+
+def _by_permuting(extraction: re.Match[str]) -> str:
+    """Told to convert a sign-extended byte of a word as unsigned, it converts it as signed."""
+    result, word, start = extraction.groups()
+    byte_then_its_sign = 0x8880 + 0x1111 * (int(start) // 8)
+    return f"\tprmt.b32 {result}, {word}, 0, {byte_then_its_sign:#x};"
 
 
 def _widen_halves_by_packing(ptx: str) -> str:
