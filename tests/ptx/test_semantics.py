@@ -42,7 +42,7 @@ kernel void barriers_in_an_uneven_loop(device int* out, constant uint& n, IDS) {
   out[t] = total;
 }
 
-kernel void take_a_lock(device atomic_int* lock, device volatile int* count, IDS) {
+kernel void take_a_lock(device atomic_int* lock, coherent(device) device volatile int* count, IDS) {
   for (bool done = false; !done;) {
     if (atomic_exchange_explicit(lock, 1, memory_order_relaxed) == 0) {
       atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst);

@@ -13,9 +13,16 @@ DELIBERATE = (
     "test_lanes_that_have_left_do_not_hold_up_a_barrier",
     "test_a_vector_needs_only_the_alignment_of_its_elements",
     "onTheCpuAWriteOutOfBoundsStopsTheDispatch",
+    # These try the bounds checks of a plain run.
+    "ptx/test_checks.py",
+    "test_a_random_kernel_that_strays_gets_the_models_verdict",
+    "test_extents_beyond_a_buffer_follow_the_rule_for_memory_outside",
+    "test_a_fault_that_nobody_reads_is_printed",
+    "test_what_is_read_outside_a_buffer_may_not_reach_a_texture",
     # These try what we give for values that Metal leaves undefined, or that a Mac treats otherwise.
     "test_division_rounds_toward_zero_and_never_traps",
     "test_shuffles_read_the_right_thread_and_zero_from_an_inactive_one",
+    "test_lanes_keep_their_numbers_beside_a_narrow_product",
     "test_fast_functions_meet_the_specification",
     "test_fast_powers_lose_only_what_a_float_exponent_must",
     "test_unqualified_names_follow_the_fast_math_option",
@@ -30,5 +37,5 @@ DELIBERATE = (
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if any(name in item.name for name in DELIBERATE):
+        if any(name in item.nodeid for name in DELIBERATE):
             item.add_marker(pytest.mark.skip(reason="its kernel breaks a rule on purpose"))
