@@ -4,6 +4,7 @@ on fences: the memory is coherent(device), and each side has a fence on it with 
 
 import numpy as np
 import pytest
+from tests.air import containers as air
 
 import anymetal
 
@@ -208,3 +209,34 @@ def test_a_texture_says_it_in_its_type(coherence):
     found = findings(kernel, np.zeros((1, 3), "f4"), np.zeros(1, "u4"), groups=2, group_size=1)
     expected = ["give the type of 'image' the argument memory_coherence_device"]
     assert [finding.advice for finding in found] == expected * (coherence == "threadgroup")
+
+
+@pytest.mark.parametrize("is_coherent", [False, True])
+def test_apples_binaries_say_it_at_each_access(is_coherent):
+    at, other = "ptr addrspace(1) %mine", "ptr addrspace(1) %other"
+    store, load = f"store i32 1, {at}", f"load i32, {other}"
+    if is_coherent:
+        store = f"call void @air.store.device_coherent.i32.p1(i32 1, {at})"
+        load = f"call i32 @air.load.device_coherent.i32.p1({other})"
+    body = f"""
+          %mine = getelementptr i32, ptr addrspace(1) %data, i32 %i
+          {store}
+          call void @air.atomic.fence(i32 1, i32 5, i32 2)
+          %n = call i32 @air.atomic.global.add.u.i32(ptr addrspace(1) %done, i32 1, i32 0, i32 2, i1 1)
+          %last = icmp eq i32 %n, 1
+          br i1 %last, label %read, label %end
+        read:
+          call void @air.atomic.fence(i32 1, i32 5, i32 2)
+          %j = xor i32 %i, 1
+          %other = getelementptr i32, ptr addrspace(1) %data, i32 %j
+          %v = {load}
+          %result = getelementptr i32, ptr addrspace(1) %data, i32 2
+          store i32 %v, ptr addrspace(1) %result
+          br label %end
+        end:"""  # noqa: E501
+    parameters = [air.buffer("data", 0), air.buffer("done", 1), air.POSITION]
+    library = air.container({"k": air.assemble(air.kernel(parameters, body))})
+    kernel, data = anymetal.load_metallib(library, sanitize=True).k, np.zeros(3, "u4")
+    found = findings(kernel, data, np.zeros(1, "u4"), groups=2, group_size=1)
+    assert [finding.kind for finding in found] == ["incoherent"] * (not is_coherent)
+    assert data[2] == 1

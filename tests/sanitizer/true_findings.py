@@ -12,11 +12,13 @@ DELIBERATE = (
     "test_a_thread_can_release_a_lock_while_its_neighbours_wait_for_it",  # it has no fence
     "test_lanes_that_have_left_do_not_hold_up_a_barrier",
     "test_a_vector_needs_only_the_alignment_of_its_elements",
+    "test_the_losses_and_their_gradients_agree_with_mlx_despite_their_race",
     "onTheCpuAWriteOutOfBoundsStopsTheDispatch",
     # These try the bounds checks of a plain run.
     "ptx/test_checks.py",
     "test_a_random_kernel_that_strays_gets_the_models_verdict",
     "test_extents_beyond_a_buffer_follow_the_rule_for_memory_outside",
+    "test_rows_that_share_a_vector_are_summed[cpu-384-3]",
     "test_a_fault_that_nobody_reads_is_printed",
     "test_what_is_read_outside_a_buffer_may_not_reach_a_texture",
     # These try what we give for values that Metal leaves undefined, or that a Mac treats otherwise.

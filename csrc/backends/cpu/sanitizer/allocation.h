@@ -31,7 +31,8 @@ class Budget {
  public:
   // Of memory that is about to be touched. Any thread may call it.
   void take(size_t bytes) {
-    if ((taken_ += bytes) > granted_) askSystem(bytes);
+    const uint64_t total = taken_ += bytes;
+    if (total > granted_) askSystem(bytes);
   }
 
   uint64_t taken() const { return taken_; }

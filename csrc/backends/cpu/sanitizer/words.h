@@ -24,7 +24,7 @@ void put(std::byte* to, Word word) {
 }
 
 // For these sizes GCC makes memcpy and memset string instructions, which are slow to start.
-using Chunk [[gnu::vector_size(16)]] = uint64_t;
+using Chunk = uint64_t __attribute__((vector_size(16)));
 
 template <size_t kBytes>
 void copyChunks(std::byte* to, const std::byte* from) {

@@ -23,7 +23,7 @@ from ..records import Facts, LaneLayout, Reflection, Specialised
 from ..specialise.facts import find_facts, reject_unsupported
 from ..specialise.passes import PREPARE, SIMPLIFY, Request, Specialising, hide_variables, keep_calls
 from ..textures.expand import expand_textures
-from ..textures.facts import takes_textures
+from ..textures.facts import takes_textures, tests_for_null
 from ..textures.known import NOTHING_KNOWN
 from . import alignments
 from .accesses import report_accesses, split_accesses
@@ -55,6 +55,7 @@ class _Instrumenting(Specialising):
         self.coverage = Coverage()
         self.shared = HiddenSharedMemory()
         self.reporter = functools.partial(report_to_host, self.host)
+        self.tests_for_null = tests_for_null(self.module)  # before its calls are inlined
         self.texture_facts: Facts | None = None
 
 
@@ -96,6 +97,7 @@ def _find_facts(state: _Instrumenting) -> Facts:
             facts[key] = sorted({*facts[key], *handles})
         facts["takes_textures"], facts["looks_up_textures"] = True, earlier["looks_up_textures"]
         facts["writes_indirectly"] = earlier["writes_indirectly"]
+        facts["tests_for_null"] = state.tests_for_null
     return facts
 
 

@@ -19,7 +19,7 @@ namespace anymetal::sanitizer {
 
 // Reads what another thread may be writing. The result is only good for a hint.
 template <typename T>
-[[gnu::no_sanitize("thread")]] T peek(const T& shared) {
+__attribute__((no_sanitize("thread"))) T peek(const T& shared) {
   return *static_cast<const volatile T*>(&shared);
 }
 
@@ -127,14 +127,15 @@ class Plane {
 
   void erase(Cells cells, Arena& arena) {
     cells.forEachWord([this](uint32_t word, uint64_t bits) {
-      if ((bitmap()[word] &= ~bits) == 0) usedWords_ &= ~(1U << word);
+      bitmap()[word] &= ~bits;
+      if (bitmap()[word] == 0) usedWords_ &= ~(1U << word);
     });
     if (usedWords_ == 0) dropColumns(arena);
   }
 
   // These may be called while another thread changes the plane.
   void prefetchHead(uint32_t cell) const {
-    __builtin_prefetch(columns_, 1);
+    __builtin_prefetch(this, 1);
     __builtin_prefetch(&usedWords_, 1);
     __builtin_prefetch(present() + cell / 64, 1);
   }
