@@ -20,6 +20,7 @@ DELIBERATE = (
     "test_extents_beyond_a_buffer_follow_the_rule_for_memory_outside",
     "test_rows_that_share_a_vector_are_summed[cpu-384-3]",
     "test_a_fault_that_nobody_reads_is_printed",
+    "aFaultIsTheErrorOfItsCommandBuffer",
     "test_what_is_read_outside_a_buffer_may_not_reach_a_texture",
     # These try what we give for values that Metal leaves undefined, or that a Mac treats otherwise.
     "test_division_rounds_toward_zero_and_never_traps",
