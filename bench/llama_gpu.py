@@ -32,7 +32,7 @@ def _run(model: Path, layers: int, singles: int, rounds: int, **variables: objec
     threads = 1 if layers else len(os.sched_getaffinity(0))  # beside a GPU they would only spin
     command = [builds.speed(), model, layers, output, PROMPT, singles, rounds, threads]
     said = builds.run(*command, **variables).stdout
-    reading, writing = np.array(said.split(), float).reshape(rounds, 2).min(axis=0)
+    reading, writing = np.array(said.split(), float).reshape(rounds, 2).min(axis=0).tolist()
     logits = np.fromfile(output, np.float32).reshape(rounds, 1 + singles, -1)
     return Result(PROMPT / reading, singles / writing, logits)
 

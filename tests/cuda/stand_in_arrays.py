@@ -1,5 +1,6 @@
 """Arrays in the recording driver's memory, offered as torch, CuPy and JAX offer theirs."""
 
+import contextlib
 import ctypes
 import sys
 import types
@@ -107,6 +108,9 @@ class _CuPys(Array):
 class _Jaxs(Array):
     was_deleted = False
 
+    def devices(self):
+        return [types.SimpleNamespace(platform="gpu")]
+
     def platform(self):
         return "gpu"
 
@@ -127,6 +131,13 @@ def cupy_on(stream):
     return sys.modules["cupy"].ndarray
 
 
-def jax_array():
-    sys.modules["jax"] = types.SimpleNamespace(Array=type("Array", (_Jaxs,), {}))
-    return sys.modules["jax"].Array
+def jax_array(driver=None):
+    """With a driver, the module can make arrays too."""
+    kind = type("Array", (_Jaxs,), {})
+    numpy = types.SimpleNamespace(
+        full=lambda shape, value, dtype, device: kind(driver, np.full(shape, value, dtype))
+    )
+    sys.modules["jax"] = types.SimpleNamespace(
+        Array=kind, numpy=numpy, enable_x64=contextlib.nullcontext
+    )
+    return kind

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import anymetal
+from anymetal import ops
 
 from .models import SOURCE, kernel
 from .recording_driver import LEGACY, Graph
@@ -121,6 +122,13 @@ def test_an_array_of_jaxs_that_was_deleted_is_refused_while_it_is_still_held(dri
     frozen.was_deleted = True
     with pytest.raises(TypeError, match="has been deleted"):
         copy(x, frozen)
+
+
+def test_an_operation_on_jaxs_arrays_gives_one_that_its_kernel_has_written(driver):
+    kind = jax_array(driver)
+    driver.kernel = lambda launch: launch.array(0, count=3).fill(7)
+    result = ops.add(kind(driver, [1, 2, 3]), kind(driver, [6, 5, 4]))
+    assert (type(result), result.values.tolist(), loans) == (kind, [7, 7, 7], {})
 
 
 def test_large_values_and_tables_are_uploaded_in_the_streams_order(driver):

@@ -148,6 +148,8 @@ class Jax(Framework):
             return Unfinished(jax.numpy.full(shape, value or 0, dtype, device=device))
 
     def is_on_cuda(self, array: Any) -> bool:
+        if isinstance(array, Unfinished):
+            return True
         return any(device.platform in ("gpu", "cuda") for device in array.devices())
 
     def finish(self, outputs: list[Any], inputs: Sequence[Any]) -> list[Any]:
