@@ -1,4 +1,4 @@
-// What stopping a kernel needs from the system. CMake picks one system_<name>.cpp.
+// What running and stopping a kernel need from the system. CMake picks one system_<name>.cpp.
 #pragma once
 
 #include <atomic>
@@ -22,6 +22,11 @@ void continueTicks();
 
 // Whether a kKick came from the above, and not from the host's own timers or sockets.
 bool claimTick(const siginfo_t& info);
+
+// The one that runs this thread just now, or -1 if the system does not say.
+int currentProcessor();
+// If this thread runs there, it moves to another that it may use. It stays free to come back.
+void leaveProcessor(int processor);
 
 // Whether a process sent the signal, so that it does not come again when its handler returns.
 bool wasSent(const siginfo_t& info);

@@ -1,3 +1,4 @@
+#include <sched.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -59,6 +60,19 @@ bool claimTick(const siginfo_t& info) {
   if (!timer || info.si_code != SI_TIMER || info.si_value.sival_ptr != timer) return false;
   timer->armed = false;
   return true;
+}
+
+int currentProcessor() { return sched_getcpu(); }
+
+void leaveProcessor(int processor) {
+  if (processor < 0 || sched_getcpu() != processor) return;
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(processor, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) {
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  }
 }
 
 bool wasSent(const siginfo_t& info) { return info.si_code <= 0; }

@@ -48,6 +48,10 @@ void continueTicks() {}
 bool claimTick(const siginfo_t&) { return pthread_main_np() != 0 && tickSent.exchange(false); }
 
 // For the signals of faults the system makes up a code, also when a process sent them.
+int currentProcessor() { return -1; }
+
+void leaveProcessor(int) {}
+
 bool wasSent(const siginfo_t& info) { return info.si_pid != 0 || info.si_code == SI_USER; }
 
 uintptr_t stackPointer(const void* context) {

@@ -47,6 +47,7 @@ bool spinUntil(Condition done, bool polite) {
 struct ThreadPool::Worker {
   alignas(128) Share share;
   alignas(128) std::atomic<bool> sleeping{false};
+  std::atomic<int> wokenFrom{-1};  // a processor
   std::mutex mutex;
   std::condition_variable offered;
 };
@@ -114,7 +115,9 @@ bool ThreadPool::offer(Task& task, unsigned workers, uint32_t pieces) {
 void ThreadPool::wakeFollowers(unsigned number, unsigned workers) {
   for (unsigned next = 2 * number + 1; next < std::min(2 * number + 3, workers); ++next) {
     Worker& follower = workers_[next];
-    if (!follower.sleeping || !follower.sleeping.exchange(false)) continue;
+    if (!follower.sleeping) continue;
+    follower.wokenFrom = currentProcessor();
+    if (!follower.sleeping.exchange(false)) continue;
     {
       const std::scoped_lock lock(follower.mutex);
     }  // it is waiting by now
@@ -185,6 +188,9 @@ void ThreadPool::serve(unsigned number) {
       self.sleeping = true;
       self.offered.wait(lock, [&] { return !self.sleeping || isOffered(); });
       self.sleeping = false;
+      lock.unlock();
+      // Where no processor is idle, Linux tends to put it beside its waker, and they take turns.
+      if (spins_) leaveProcessor(self.wokenFrom);
     }
     // One that wakes too late for this offer passes it on too, as the next is likely to follow.
     const Offer offer = offer_;
