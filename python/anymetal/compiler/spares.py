@@ -16,7 +16,7 @@ from .process_group import tool_options
 
 Command = tuple[str, ...]
 MOST = 6  # enough for all stages, for two devices
-PAUSE = 0.004  # seconds. Spares that load all at once would hold up the work at hand
+PAUSE = 0.008  # seconds. Spares that load all at once would hold up the work at hand
 
 
 def start(command: Sequence[str], folder: str | None = None) -> subprocess.Popen[bytes]:
