@@ -119,3 +119,8 @@ def test_what_clang_reads_before_the_shader_does_not_depend_on_its_names():
         assert not re.search(r"__uses_|__METAL_USES_|__METAL_SWIZZLES_", text), header
         headers += [header.parent / name for name in re.findall(r'#include "(.*)"', text)]
     assert len(headers) > 8
+
+
+def test_clang_reads_those_headers_before_it_waits():
+    main = Path(clang.stdlib_dir(), "main.h").read_text()
+    assert re.findall(r'#include "(.*)"', main) == ["basics.h", "/dev/stdin"]
