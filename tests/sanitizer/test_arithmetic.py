@@ -25,6 +25,8 @@ PRECISE = [
     ("(float2(a) != b).y", "subnormal", [(TINY, 0)], [(TINY, 1)]),
     ("bfloat(a) > 0", "subnormal", [(1e-39, 0)], [(1, 0)]),
     ("a / b", "subnormal", [(1e-30, TINY), (TINY, 2e-38)], [(TINY, 1), (TINY, 1e-6), (1, 0)]),
+    ("1 / (a + 1e-39f)", "subnormal", [(0, 0)], [(1, 0)]),
+    ("rsqrt(a + 1e-39f) + 1 / (b + 1)", "subnormal", [(0, 0)], [(1, -1), (1, TINY)]),
     ("rsqrt(a) + log(b)", "subnormal", [(TINY, 1), (1, TINY)], [(0, 0)]),
     ("(a > b ? a : b) + max(a, b) + a * b + (half(1e-6) > half(a))", None, [], [(TINY, 0)]),
     ("length(float2(a, b)) + exp(a) + fract(a) + pow(a, 2)", None, [], [(TINY, 0)]),

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from ...ir import edit, effects, entry, types
 from ...ir.builder import Builder
-from ...ir.types import I32, I64
+from ...ir.types import FLOAT, HALF, I32, I64
 from ...ir.values import Const, Function, Instr, Module, Value, is_same, uniform_bits, zero
 from ..host import BY_ADDRESS, Event
 
 _OF_COMPARISONS = (Event.NAN_TEST, Event.SUBNORMAL)
+_LEAST_ADDEND = 77 << 23  # the bits of 2^-50
 
 
 class Cause(NamedTuple):
@@ -72,11 +73,34 @@ def trust(function: Function) -> None:
     edit.rewrite(function, lambda _, instr: instr.args[0] if is_suspect(instr) else None)
 
 
+def _has_no_subnormal(call: Instr) -> bool:
+    """Whether what would have to be one is never that small, as in `rsqrt(x + 1e-5f)`."""
+    result, _, shown, _ = call.args
+    if Cause.of(call).subject == "division":
+        return isinstance(result, Instr) and result.op == "fdiv" and _is_coarse(result.args[1])
+    while isinstance(shown, Instr) and shown.op in ("zext", "bitcast"):
+        shown = shown.args[0]
+    return Cause.of(call).subject != "comparison" and _is_coarse(shown)
+
+
+def _is_coarse(value: Value) -> bool:
+    """Whether it is 0 or far above the subnormals, as even a sum that cancels is."""
+    if not isinstance(value, Instr) or value.type is not FLOAT:
+        return False
+    if value.op in ("uitofp", "sitofp") or (value.op == "fpext" and value.args[0].type is HALF):
+        return True
+    terms = value.args if value.op in ("fadd", "fsub") else []
+    terms = value.args[2:] if value.calls(("llvm.fma.", "llvm.fmuladd.")) else terms
+    return any(isinstance(t, Const) and t.bits & 0x7FFFFFFF >= _LEAST_ADDEND for t in terms)
+
+
 def _tidy(builder: Builder, instr: Instr) -> Value | None:
     if instr.op != "select":
         return None
     condition, then, otherwise = instr.args
     if isinstance(then, Instr) and is_suspect(then) and is_same(then.args[0], otherwise):
+        if Cause.of(then).event is Event.SUBNORMAL and _has_no_subnormal(then):
+            return otherwise
         return builder.add(then.copy(then.type, [otherwise, condition, *then.args[2:]]))
     test = condition
     while isinstance(test, Instr) and is_suspect(test) and Cause.of(test).event in _OF_COMPARISONS:
