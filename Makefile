@@ -101,7 +101,7 @@ opinfo: $(VENV)/.extra-test $(VENV)/.installed
 
 # Breaks working kernels, and fails if the sanitizer misses more than one harmful change in twenty.
 mutations: $(VENV)/.extra-test $(VENV)/.installed
-	$(RUN) -m tests.sanitizer.mutations --jobs $(JOBS)
+	$(RUN) -m tests.sanitizer.mutations --jobs $(JOBS) $(OPTIONS)
 
 # Runs the suite's kernels, the corpus and some of llama.cpp's operator tests under the sanitizer.
 SANITIZE := ANYMETAL_SANITIZE=1 ANYMETAL_SUPPRESSIONS=$(CURDIR)/tests/sanitizer/true_findings.txt

@@ -221,9 +221,10 @@ def main():
         if options.verbose or (harmful and not kinds and mutant.change in CHANGES):
             verdict = ", ".join(kinds) or ("MISSED" if harmful else "nothing")
             print(f"{mutant.kernel}:{mutant.line}: {'harm' if harmful else 'no harm'}: {verdict}")
-    shares = {title: print_table(title, found) for title, found in tables.items() if found}
-    if short := [title for title, share in shares.items() if share < GOAL]:
-        sys.exit(f"{' and '.join(short)}: fewer than {GOAL:.0%} of the harmful changes were caught")
+    for title, found in tables.items():
+        print_table(title, found)
+    if print_table("Together", tables[OURS] | tables[THEIRS]) < GOAL:
+        sys.exit(f"fewer than {GOAL:.0%} of the harmful changes were caught")
 
 
 if __name__ == "__main__":

@@ -91,6 +91,14 @@ def test_a_member_that_the_constructor_leaves_is_a_finding_in_the_method(sanitiz
     assert "'s.total'" in kernel.finding(KIND, "s").message
 
 
+def test_a_loop_that_an_unwritten_variable_makes_endless_is_stopped(sanitized):
+    kernel = sanitized("""
+        uint step;
+        for (uint j = 0; j < n; j += step) out[i] += x[j];  // here""")
+    kernel.finding(KIND, "step", 5)
+    assert "stopped a long loop" in str(kernel.error(5))
+
+
 def test_what_is_unwritten_and_unused_is_no_finding(sanitized):
     assert sanitized(HARMLESS).run(3).all()
 

@@ -95,6 +95,10 @@ class Session {
       ranOutOfMemory_ = ranOutOfMemory_ || (worker && worker->ranOutOfMemory());
     }
     if (ranOutOfMemory_) throw std::bad_alloc();
+    for (const auto& [scratch, worker] : workers_) {
+      if (!worker || !worker->stoppedALoop()) continue;
+      throw KernelError("the sanitizer stopped a long loop, whose end an undefined value decides");
+    }
     hasEnded_ = true;
     return timing.elapsed;
   }

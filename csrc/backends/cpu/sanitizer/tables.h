@@ -47,6 +47,7 @@ enum class Event : uint8_t {
   kOutputRead,
   kOutputWrite,
   kFromLane,  // a SIMD function has brought an undefined value, from the lane in the offset
+  kLoopUse,   // as kUse, by a branch that may end a loop
 };
 
 enum class Space : uint8_t { kDevice, kConstant, kThreadgroup, kPrivate };

@@ -4,6 +4,7 @@
 // sites a value may have come from, so of those the last one that made such bits is blamed.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -27,6 +28,7 @@ class Undefined {
     groupStart_ = ++clock_;
     threads_ = threads;
     hasMissedBarrier_ = false;
+    rounds_.fill(0);
     barrier(false);
   }
 
@@ -58,6 +60,10 @@ class Undefined {
   void write(const Site& site, Stamp access, size_t place);
   void use(const std::vector<uint32_t>& sources, Stamp access);
 
+  // Counts a round of a loop whose end an undefined value decides. Such a loop may never end, and
+  // its findings would never be reported.
+  bool seemsEndless(uint32_t simdgroup) { return ++rounds_[simdgroup] > kMostRounds; }
+
   // The kernel has computed an undefined value, whose use would be reported as `cause`.
   void note(const Incident& cause);
   // A SIMD function has brought one to each of these lanes, from its lane in `from`.
@@ -66,6 +72,8 @@ class Undefined {
   void blame(size_t place, uint32_t size, const Incident& cause);
 
  private:
+  static constexpr uint32_t kMostRounds = 1 << 14;
+
   struct Origin {
     Incident cause{Kind::kUninitialized, 0};
     uint64_t time = 0;  // on `clock_`
@@ -82,6 +90,7 @@ class Undefined {
   uint64_t groupStart_ = 0;
   uint32_t threads_ = 0;
   bool hasMissedBarrier_ = false;
+  std::array<uint32_t, kMaxSimdGroups> rounds_{};
   std::unordered_map<uint32_t, std::vector<Origin>> last_;  // by site, then by thread
   std::unordered_map<size_t, uint32_t> initialisers_;       // by place, a bit for each SIMD group
   std::vector<Origin> written_;     // by place, of undefined values that were stored again

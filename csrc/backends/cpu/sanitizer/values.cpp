@@ -57,6 +57,12 @@ void Worker::answerAboutValues(const Call& call) {
       const uint64_t bits = shared_.outputs.unwrittenBits(addressIn(lane), site.size);
       std::memcpy(exchange_.values + size_t{lane} * site.size, &bits, site.size);
     });
+  } else if (site.event == Event::kLoopUse) {
+    forEachLane(call.lanes, [&](uint32_t lane) { undefined_.use(site.links, call.first + lane); });
+    if (undefined_.seemsEndless(call.simdgroup)) {
+      stoppedALoop_ = true;
+      shared_.status.cancelled = 1;
+    }
   } else if (site.event == Event::kFromLane) {
     uint32_t from[kLanes]{};
     forEachLane(call.active,

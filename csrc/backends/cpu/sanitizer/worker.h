@@ -50,6 +50,7 @@ class Worker {
   const OutsideTexels& outsideTexels() const { return outsideTexels_; }
   const Touches* touches() const { return touches_.get(); }
   bool ranOutOfMemory() const { return ranOutOfMemory_; }
+  bool stoppedALoop() const { return stoppedALoop_; }
 
  private:
   struct Call {
@@ -138,6 +139,7 @@ class Worker {
   Barriers barriers_;
   Undefined undefined_;
   bool ranOutOfMemory_ = false;
+  bool stoppedALoop_ = false;
 };
 
 }  // namespace anymetal::sanitizer

@@ -57,6 +57,7 @@ class Event(enum.IntEnum):
     OUTPUT_READ = 42  # gives the bits that are unwritten
     OUTPUT_WRITE = 43
     FROM_LANE = 44  # a SIMD function has brought an undefined value, from the lane in the offset
+    LOOP_USE = 45  # as USE, by a branch that may end a loop
 
 
 class Variable(TypedDict):

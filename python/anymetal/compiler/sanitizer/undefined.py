@@ -155,11 +155,15 @@ class _Undefined(Propagation):
         causes = _causes(condition)
         # A thread that has passed a test of the same cause has been reported already.
         graph = self.flow.graph
-        if all(any(graph.dominates(b, block) for b in self._tested.get(c, ())) for c in causes):
+        ends_loop = not graph.loop_of[block].blocks.issuperset(user.blocks)
+        tests = (self._tested.get(cause, ()) for cause in causes)
+        if not ends_loop and all(any(graph.dominates(b, block) for b in own) for own in tests):
             return
         for cause in causes:
             self._tested.setdefault(cause, []).append(block)
-        call = self.host.call(builder, Event.USE, condition=condition)
+        call = self.host.call(
+            builder, Event.LOOP_USE if ends_loop else Event.USE, condition=condition
+        )
         self.host.site(call)["links"] = members(sources)
 
 
