@@ -21,6 +21,11 @@ DELIBERATE = (
     "test_rows_that_share_a_vector_are_summed[cpu-384-3]",
     "test_a_fault_that_nobody_reads_is_printed",
     "aFaultIsTheErrorOfItsCommandBuffer",
+    "aRepeatedCommandBufferFailsOnlyInTheRoundsThatStray",
+    "aStrayReadInARepeatedCommandBufferFailsOnlyIfItIsUsed",
+    "aMappedFileIsReadAndNeverWritten",
+    "aHeapGivesRangesAndTakesThemBack",
+    "anAddressLeadsOnlyToWhatIsResident",
     "test_what_is_read_outside_a_buffer_may_not_reach_a_texture",
     # These try what we give for values that Metal leaves undefined, or that a Mac treats otherwise.
     "test_division_rounds_toward_zero_and_never_traps",
@@ -36,9 +41,13 @@ DELIBERATE = (
     "test_narrow_floats_convert_and_compute_as_numpy_does",
     "test_conversions_classes_and_second_results",
 )
+# The sanitizer would need over 13 GB.
+TOO_LARGE = "test_more_than_2_to_the_32_elements"
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if any(name in item.nodeid for name in DELIBERATE):
             item.add_marker(pytest.mark.skip(reason="its kernel breaks a rule on purpose"))
+        elif TOO_LARGE in item.name:
+            item.add_marker(pytest.mark.skip(reason="it needs too much memory"))
