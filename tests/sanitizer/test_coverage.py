@@ -107,6 +107,30 @@ def test_source_in_a_string_is_saved_beside_the_trace(trace):
     assert all(path.parent.name == "trace.info.sources" for path in records(trace))
 
 
+def test_a_metallib_of_source_counts_for_its_files_while_they_are_unchanged(
+    trace, tmp_path, monkeypatch
+):
+    shader, header = tmp_path / "k.metal", tmp_path / "limit.h"
+    shader.write_text(SHADER, newline="\r\n")
+    header.write_bytes(b"#pragma once\n// caf\xe9\n" + HEADER.encode())
+    options = ["-m", "anymetal", "compile", "--target", "metal", "k.metal"]
+    assert python(tmp_path, *options, PATH="").returncode == 0  # without Apple's tools
+
+    def files(folder=tmp_path):
+        trace.unlink(missing_ok=True)
+        monkeypatch.chdir(folder)
+        idle = anymetal.load_metallib(tmp_path / "k.metallib").idle
+        monkeypatch.chdir("/")
+        idle(np.zeros(1, np.int32))
+        assert len(records(trace)) == 2
+        return {path for path in records(trace) if path.parent == tmp_path}
+
+    assert files("/") == set()
+    assert files() == {shader, header}
+    shader.write_text(SHADER[: SHADER.index("\nkernel void idle")])
+    assert files() == {header}
+
+
 def test_runs_add_up_until_the_file_changes(trace, tmp_path):
     def run(text, n):
         (tmp_path / "k.metal").write_text(text)

@@ -70,7 +70,7 @@ struct Table {
 std::string coveragePath() { return environmentPath("ANYMETAL_COVERAGE"); }
 
 void declareCoverage(const Program& program, const std::string& path) {
-  const Value survey = program.survey();
+  const Value& survey = program.survey();
   Trace trace;
   enter(trace, path, survey, survey["places"], false);
   addTo(path, trace);
@@ -88,7 +88,7 @@ void declareCoverage(const Program& program, const std::string& path) {
 
 void noteCoverage(const Program& program, const std::string& path,
                   const std::vector<const Value*>& reached) {
-  const Value survey = program.survey();
+  const Value& survey = program.survey();
   Trace trace;
   enter(trace, path, survey, survey["places"], false);
   for (const Value* places : reached) enter(trace, path, survey, *places, true);

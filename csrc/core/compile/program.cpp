@@ -273,15 +273,24 @@ Value Program::lower(const Specialised& specialised, Value request) const {
   });
 }
 
-Value Program::survey() const {
-  return guarded([&] {
-    const std::string key = keyOf({"survey", ir_.key});
-    if (std::optional<Value> cached = readRecord(key)) return std::move(*cached);
+const Value& Program::survey() const {
+  {
+    const BriefLock lock;
+    if (survey_) return *survey_;
+  }
+  auto found = std::make_shared<const Value>(guarded([&] {
+    // A metallib names its files relative to the working folder, and they may have changed since.
+    const std::string key = keyOf({"survey", ir_.key, currentFolder()});
+    std::optional<Value> cached = readRecord(key);
+    if (cached && isCurrent(*cached)) return std::move(*cached);
     const HeldLibrary library{ir_.key, [this] { return libraryRecord(); }};
     Value places = askVersion(version_, sourceRequest("survey", source_), &library);
     cache::write(key, places.encode());
     return places;
-  });
+  }));
+  const BriefLock lock;
+  if (!survey_) survey_ = std::move(found);
+  return *survey_;
 }
 
 bool isInCache(const Source& source) {

@@ -84,7 +84,8 @@ class Program {
   wire::Value lower(const Specialised& specialised, wire::Value request) const;
 
   // The lines and branches of all its functions, as compiler/sanitizer/coverage.py lists them.
-  wire::Value survey() const;
+  // The first call decides which files they are in, even if the working folder changes later.
+  const wire::Value& survey() const;
 
  private:
   void load(const std::string& digest);
@@ -101,6 +102,7 @@ class Program {
   std::string warnings_;
   std::string remarks_;
   LazyIr ir_;
+  mutable std::shared_ptr<const wire::Value> survey_;
 };
 
 // Whether making a Program of it would need no compiler.

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import collections
 import hashlib
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -33,6 +34,7 @@ Place = tuple[str, int] | tuple[str, int, int, int]
 _UNNAMED = ("<source>", "program_source")  # our name for a string, and Metal's
 # Those that compute constants, and those that the front end adds.
 _NOT_THE_USERS = re.compile(r"__cxx_global_var_init|_GLOBAL__|__metal_constant_")
+_STRAY_BYTE = re.compile("[\0\udc80-\udcff]")
 
 
 def _lines(block: Block) -> list[Place]:
@@ -131,17 +133,32 @@ def survey(ir: str, reflection: Reflection, source: bytes, name: str) -> dict[st
     text = decode_source(source)
     texts = {name: text, **packed_files(text)}
     kernel = next((kernel["name"] for kernel in reflection["kernels"]), "shader")
-    files = {file: _describe(file, texts.get(file), kernel) for file in {p[0] for p in places}}
-    return {"places": sorted(places), "files": {file: at for file, at in files.items() if at}}
+    stored = {file: read_source(as_path(file)) for file in {place[0] for place in places}}
+    files = {file: _describe(file, texts.get(file), stored[file], kernel) for file in stored}
+    return {
+        "places": sorted(places),
+        "files": {file: at for file, at in files.items() if at},
+        # As in the front end's record, these tell whether a cached answer still holds.
+        "included": {
+            file: hashlib.sha256(data).hexdigest()
+            for file, data in stored.items()
+            if data is not None
+        },
+        "absent": [file for file, data in stored.items() if data is None],
+    }
 
 
-def _describe(name: str, text: str | None, kernel: str) -> dict[str, str]:
+def _came_from(text: str, stored: str) -> bool:
+    """Packing a file drops some directives, adds others, and spells stray bytes in octal."""
+    spelled = _STRAY_BYTE.sub(lambda stray: f"\\{encode(stray[0])[0]:03o}", stored)
+    lines = itertools.zip_longest(*(each.split("\n") for each in (text, stored, spelled)))
+    return all(not ours or ours.startswith("#") or ours in theirs for ours, *theirs in lines)
+
+
+def _describe(name: str, text: str | None, stored: bytes | None, kernel: str) -> dict[str, str]:
     """Its path and version. Text that is in no file is given too, with a name for one."""
-    stored = read_source(as_path(name))
     on_disk = None if stored is None else decode_source(stored)
-    # A packed file lacks the lines of its #includes.
-    pairs = zip((text or "").split("\n"), (on_disk or "").split("\n"), strict=False)
-    is_on_disk = on_disk is not None and all(ours in ("", theirs) for ours, theirs in pairs)
+    is_on_disk = on_disk is not None and _came_from(text or "", on_disk)
     if (text := on_disk if is_on_disk else text) is None:
         return {}
     version = hashlib.sha256(encode(text)).hexdigest()[:8]
