@@ -50,6 +50,16 @@ def test_threads_may_not_skip_a_barrier_and_go_on(sanitized, way):
     kernel.run(64)
 
 
+def test_a_race_beside_a_skipped_barrier_points_to_that_barrier(sanitized):
+    kernel = sanitized(f"""threadgroup float s[64];
+        if (t < n) {{ s[t] = x[i]; {BARRIER} }}
+        out[i] = s[63 - t];""")
+    barrier, race = kernel.error(20).findings
+    assert (barrier.kind, race.kind) == ("divergent-barrier", "race")
+    assert race.advice.startswith("mend the barrier that some threads skip")
+    kernel.run(64)
+
+
 @pytest.mark.parametrize("way", RETURNS)
 def test_threads_may_return_early(sanitized, way):
     kernel = sanitized(RETURNS[way])

@@ -60,3 +60,12 @@ def test_findings_come_before_the_failure_that_they_led_to(sanitized):
     error = sanitized("assert(x[i + 1] > 0);").error()
     assert [finding.kind for finding in error.findings] == ["out-of-bounds"]
     assert "assertion `x[i + 1] > 0` failed" in str(error)
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_a_line_is_quoted_whatever_ends_it(tmp_path, ending):
+    path = tmp_path / "k.metal"
+    path.write_text("kernel void k(device int* x) {\n\n  x[1] = 1;\n}", newline=ending)
+    with pytest.raises(anymetal.SanitizerError) as caught:
+        anymetal.compile_shader(path, sanitize=True).k(np.zeros(1, np.int32))
+    assert [(f.line, f.source_line) for f in caught.value.findings] == [(3, "  x[1] = 1;")]

@@ -231,6 +231,7 @@ std::vector<Finding> findingsOf(const Incidents& incidents, const Subject& subje
   std::set<std::pair<Place, uint32_t>> racing;
   std::set<Place> outside;
   std::set<uint64_t> diverged;  // threadgroups
+  std::set<uint64_t> skipping;  // those of them that did so at a barrier
   for (const auto& [key, seen] : incidents.all()) {
     const bool isPair = seen.kind == Kind::kRace || seen.kind == Kind::kIncoherent;
     const Incident incident = isPair ? describer.inWrittenSpan(seen) : seen;
@@ -245,6 +246,7 @@ std::vector<Finding> findingsOf(const Incidents& incidents, const Subject& subje
     if (incident.kind == Kind::kDivergentBarrier || incident.kind == Kind::kDivergentMatrix) {
       diverged.insert(group);
     }
+    if (incident.kind == Kind::kDivergentBarrier) skipping.insert(group);
     if (incident.kind == Kind::kUninitialized && diverged.count(group)) continue;
     if (incident.kind == Kind::kOutOfBounds) outside.insert(place);
     if (incident.kind == Kind::kIndexWrap && outside.count(placeOf(incident.other))) continue;
@@ -257,7 +259,16 @@ std::vector<Finding> findingsOf(const Incidents& incidents, const Subject& subje
   }
   std::vector<Finding> findings;
   findings.reserve(merged.size());
-  for (const auto& [key, incident] : merged) findings.push_back(describer.describe(incident));
+  for (const auto& [key, incident] : merged) {
+    Finding& finding = findings.emplace_back(describer.describe(incident));
+    // The race may also be a bug of its own, so it stays.
+    const uint64_t group = subject.stamps.group(incident.access);
+    if (incident.kind == Kind::kRace && group == subject.stamps.group(incident.other) &&
+        skipping.count(group)) {
+      finding.advice =
+          "mend the barrier that some threads skip. If this remains, " + finding.advice;
+    }
+  }
   return findings;
 }
 

@@ -30,15 +30,16 @@ std::string_view findLine(std::string_view text, std::string_view name, std::str
                           unsigned wanted) {
   constexpr std::string_view kDirective = "#line ";
   for (unsigned number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    const size_t ending = text.substr(line.size(), 2) == "\r\n" ? 2 : 1;
+    text.remove_prefix(std::min(line.size() + ending, text.size()));
     if (line.substr(0, kDirective.size()) == kDirective) {
       std::from_chars(line.data() + kDirective.size(), line.data() + line.size(), number);
       --number;
       const size_t open = line.find('"');
       if (open < line.rfind('"')) name = line.substr(open + 1, line.rfind('"') - open - 1);
     } else if (number == wanted && name == file) {
-      return line.substr(0, line.find('\r'));
+      return line;
     }
   }
   return {};
