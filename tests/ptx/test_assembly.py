@@ -345,3 +345,21 @@ def test_an_integer_sum_cannot_become_a_predicated_instruction(text):
 def test_a_signed_byte_of_a_word_is_extracted_by_permuting():
     mended = ptx.native.mend("\tbfe.s32 \t%r2, %r1, 8, 8;\tbfe.s32 \t%r3, %r1, 4, 8;")
     assert mended == "\tprmt.b32 %r2, %r1, 0, 0x9991;\tbfe.s32 \t%r3, %r1, 4, 8;"
+
+
+@pytest.mark.parametrize(
+    ("address", "bits"),
+    [
+        ("(device const half2*)x + i", {"32"}),
+        ("(device const half2*)(x + stride * i)", {"16"}),
+        ("(device const half2*)((device const char*)x + stride * i) + i", {"16"}),
+        ("(device const uchar4*)((device const char*)x + i)", {"8"}),
+        ("(device const float2*)((device const float*)x + i)", {"32"}),
+    ],
+)
+def test_a_copy_of_a_small_vector_counts_only_on_its_elements_alignment(assembled, address, bits):
+    vector = re.search(r"const (\w+)", address)[1]
+    (ir,) = kernels_of(f"""kernel void k(device {vector}* out, device const half* x,
+        constant ulong& stride, uint i [[thread_position_in_grid]]) {{ out[i] = *({address}); }}""")
+    text = assembled(ir, UNCHECKED._replace(value_offsets=(-1, -1, 0))).ptx
+    assert set(re.findall(r"ld\.global\S*\.[bu](\d+)\s", text)) == bits

@@ -244,6 +244,17 @@ def test_a_vector_needs_only_the_alignment_of_its_elements(lib, start):
     assert np.array_equal(out[part].reshape(32, 4), 2 * x[part].reshape(32, 4)[::-1])
 
 
+def test_a_vector_that_is_only_copied_needs_only_the_alignment_of_its_elements(device):
+    source = """kernel void k(device half2* out, const device char* x, constant ulong& stride,
+                              uint2 at [[thread_position_in_grid]]) {
+      out[at.y * 32 + at.x] = ((const device half2*)(x + at.y * stride))[at.x];
+    }"""
+    x, out = np.arange(4 * 65, dtype=np.float16).reshape(4, 65), np.zeros((4, 64), np.float16)
+    kernel = anymetal.compile_shader(source, device=device).k
+    kernel(out, x.view(np.int8), x.strides[0], threads=(32, 4))
+    assert np.array_equal(out, x[:, :64])
+
+
 def test_a_narrow_index_wraps(lib):
     x, i = np.random.default_rng(0).integers(0, 9999, 256, np.int32), np.arange(256)
     out = np.zeros(256, np.int32)

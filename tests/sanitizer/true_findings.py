@@ -11,7 +11,7 @@ DELIBERATE = (
     "test_the_sanitizer_finds_in_a_replay_what_the_run_hid",
     "test_a_thread_can_release_a_lock_while_its_neighbours_wait_for_it",  # it has no fence
     "test_lanes_that_have_left_do_not_hold_up_a_barrier",
-    "test_a_vector_needs_only_the_alignment_of_its_elements",
+    "needs_only_the_alignment_of_its_elements",
     "test_the_losses_and_their_gradients_agree_with_mlx_despite_their_race",
     "onTheCpuAWriteOutOfBoundsStopsTheDispatch",
     # These try the bounds checks of a plain run.

@@ -25,8 +25,7 @@ struct Access {
 
 // One bug, as the first thread met it.
 struct Finding : Access {
-  // "out-of-bounds", "race", "uninitialized", "divergent-barrier" or "misaligned"
-  std::string kind;
+  std::string kind;      // such as "out-of-bounds" or "race". The sanitizer's reference lists them
   std::string variable;  // the buffer's or the variable's name, if it has one
   int64_t offset = 0;    // in bytes, from its start
   // Of a race, the other access. Of an uninitialized value, its use. Of a divergent barrier, a

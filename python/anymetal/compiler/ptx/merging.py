@@ -25,6 +25,7 @@ from ..ir.values import ACCESSES, Argument, Block, Const, Function, Instr, Symbo
 from . import abi
 from .addresses import Addresses, Zeros, trailing_zeros
 from .memory import EARLY, Memory, is_ordered
+from .small_copies import limit_alignments
 
 _SIZES = (16, 8, 4, 2)
 _UNTESTED = "untested"  # a flag on a wide load that is only likely to be aligned
@@ -86,6 +87,7 @@ def merge_accesses(function: Function, memory: Memory) -> None:
     for instr, targets in memory.targets.items():
         if instr.op in ("load", "store") and not all(map(memory.is_private, targets)):
             instr.number = min(instr.number, _size(instr))  # or LLVM would join them
+    limit_alignments(function, finder.hoped)
     loaded: dict[Instr, Value] = {}
 
     def rule(builder: Builder, instr: Instr) -> Value | None:
