@@ -135,6 +135,13 @@ def test_commands_that_a_mac_may_overlap_are_a_finding(program, case, words, fix
     assert program(case, ANYMETAL_SANITIZE=1, ANYMETAL_SUPPRESSIONS="known").stderr == ""
 
 
+def test_a_write_to_a_read_only_file_is_a_finding(program):
+    """The case then misses the error that a plain run gives."""
+    said = program("aMappedFileIsReadAndNeverWritten", status=2, ANYMETAL_SANITIZE=1).stderr
+    assert "read-only" in said
+    assert f"program_source:{line_of('a stray write')}" in said
+
+
 @pytest.mark.parametrize("case", ["anArgumentEncoderFollowsTheIdsOfItsStruct"])
 def test_the_sanitizer_follows_addresses(program, case):
     assert program(case, ANYMETAL_SANITIZE=1).stderr == ""

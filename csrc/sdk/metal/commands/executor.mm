@@ -148,7 +148,9 @@ void Executor::bind(const Pipeline& pipeline, const Slot& slot, const Argument& 
   binding.kind = Binding::Kind::kArray;
   binding.view = argument.resource->forKernels();
   if (!isBuffer) binding.texture = argument.resource->texture;
-  if (slot.isWritten && argument.resource->memory->isUploaded()) {
+  if (!slot.isWritten || !argument.resource->memory->isReadOnly()) return;
+  binding.view.access = core::BufferView::Access::kRead;  // the sanitizer names the line
+  if (!watch_) {
     throw ArgumentError(
         concat(describe(pipeline.kernel, *slot.parameter),
                " is written, but its buffer lies in a read-only mapping of a file"));
@@ -167,7 +169,7 @@ const std::vector<Binding>& Executor::residentBindings(const Residents& resident
         Binding& binding = listedBindings_.emplace_back(Binding::array(listed_[i]->forKernels()));
         binding.texture = listed_[i]->texture;
         // A Mac lets a write pass that was not announced, and only fails to order it.
-        if ((isValidating && !isWritten) || listed_[i]->memory->isUploaded()) {
+        if ((isValidating && !isWritten) || listed_[i]->memory->isReadOnly()) {
           binding.view.access = core::BufferView::Access::kRead;
         }
       }

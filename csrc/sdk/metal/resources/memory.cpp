@@ -69,7 +69,7 @@ Memory::Memory(void* host, uint64_t bytes, std::shared_ptr<void> owner)
     : plain_(core::Allocation::ofHost(host, bytes)),
       placed_(plain_),
       owner_(std::move(owner)),
-      isPlaced_(machine().isHost) {
+      isPlaced_(machine().isHost && !machine().isSanitized) {
   inUse += bytes;
 }
 
@@ -81,9 +81,10 @@ uint64_t Memory::bytesInUse() { return inUse; }
 void Memory::place() {
   const std::scoped_lock lock(placing_);
   if (isPlaced_) return;
-  placed_ = isReadOnlyFile(plain_)
-                ? upload(plain_)
-                : machine().engine->share(plain_.host, plain_.bytes).value_or(plain_);
+  isReadOnly_ = isReadOnlyFile(plain_);
+  if (machine().isHost) return isPlaced_.store(true, std::memory_order_release);
+  placed_ = isReadOnly_ ? upload(plain_)
+                        : machine().engine->share(plain_.host, plain_.bytes).value_or(plain_);
   placedOwner_ = std::move(placed_.owner);
   if (placed_.storage == core::Storage::kHost && plain_.bytes >= kLargeBytes) {
     printOnce(

@@ -31,8 +31,8 @@ class Memory {
     return placed_;
   }
 
-  // After forKernels(): kernels see a copy, of memory that cannot change.
-  bool isUploaded() const { return placed_.storage == core::Storage::kPrivate && plain_.host; }
+  // After forKernels(), on a GPU or under the sanitizer. A GPU then sees a copy.
+  bool isReadOnly() const { return isReadOnly_; }
 
   static uint64_t bytesInUse();
 
@@ -44,6 +44,7 @@ class Memory {
   std::shared_ptr<void> owner_;
   std::shared_ptr<void> placedOwner_;  // it goes first
   std::atomic<bool> isPlaced_;
+  bool isReadOnly_ = false;
   std::mutex placing_;
 };
 
