@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "backends/cpu/sanitizer/source_places.h"
+#include "backends/cpu/sanitizer/reports/source_places.h"
 
 namespace anymetal::sanitizer {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "backends/cpu/sanitizer/footprint.h"
 #include "backends/cpu/sanitizer/memory_map.h"
-#include "backends/cpu/sanitizer/report.h"
+#include "backends/cpu/sanitizer/reports/report.h"
 
 namespace anymetal::sanitizer {
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/sanitizer/triage.h"
+#include "backends/cpu/sanitizer/reports/triage.h"
 #include "core/support/text.h"
 #include "sdk/metal/support/reports.h"
 

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/sanitizer/report.h"
+#include "backends/cpu/sanitizer/reports/report.h"
 #include "core/support/fork.h"
 #include "core/support/text.h"
 

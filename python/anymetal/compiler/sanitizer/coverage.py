@@ -3,7 +3,7 @@
 They are found in the IR as clang wrote it, so what the optimiser merges or deletes still counts.
 Each block gets a call of `effects.REACHED` with its number, and each branch one with the number of
 the arm that it takes. Last of all, such a call becomes a store to that byte of the run time's
-block, where csrc/backends/cpu/sanitizer/reached.h finds it.
+block, where csrc/backends/cpu/sanitizer/reports/reached.h finds it.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "backends/cpu/sanitizer/report.h"
+#include "backends/cpu/sanitizer/reports/report.h"
 
 namespace anymetal::sanitizer {
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/sanitizer/value_findings.h"
+#include "backends/cpu/sanitizer/reports/value_findings.h"
 
 #include <algorithm>
 #include <cmath>

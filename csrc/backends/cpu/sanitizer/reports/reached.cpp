@@ -1,4 +1,4 @@
-#include "backends/cpu/sanitizer/reached.h"
+#include "backends/cpu/sanitizer/reports/reached.h"
 
 #include "core/compile/coverage.h"
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/sanitizer/report.h"
+#include "backends/cpu/sanitizer/reports/report.h"
 
 #include <algorithm>
 

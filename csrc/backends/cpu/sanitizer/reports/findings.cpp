@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "backends/cpu/sanitizer/races/advice.h"
-#include "backends/cpu/sanitizer/report.h"
-#include "backends/cpu/sanitizer/source_places.h"
+#include "backends/cpu/sanitizer/reports/report.h"
+#include "backends/cpu/sanitizer/reports/source_places.h"
+#include "backends/cpu/sanitizer/reports/value_findings.h"
 #include "backends/cpu/sanitizer/texels.h"
-#include "backends/cpu/sanitizer/value_findings.h"
 #include "core/support/text.h"
 
 namespace anymetal::sanitizer {

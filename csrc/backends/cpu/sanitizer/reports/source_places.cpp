@@ -1,4 +1,4 @@
-#include "backends/cpu/sanitizer/source_places.h"
+#include "backends/cpu/sanitizer/reports/source_places.h"
 
 #include <algorithm>
 #include <charconv>

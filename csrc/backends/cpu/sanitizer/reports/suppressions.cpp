@@ -1,4 +1,4 @@
-#include "backends/cpu/sanitizer/suppressions.h"
+#include "backends/cpu/sanitizer/reports/suppressions.h"
 
 #include <fnmatch.h>
 

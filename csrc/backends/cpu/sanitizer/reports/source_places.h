@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "backends/cpu/sanitizer/report.h"
+#include "backends/cpu/sanitizer/reports/report.h"
 
 namespace anymetal::sanitizer {
 

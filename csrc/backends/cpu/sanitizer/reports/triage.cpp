@@ -1,9 +1,9 @@
-#include "backends/cpu/sanitizer/triage.h"
+#include "backends/cpu/sanitizer/reports/triage.h"
 
 #include <string_view>
 #include <utility>
 
-#include "backends/cpu/sanitizer/suppressions.h"
+#include "backends/cpu/sanitizer/reports/suppressions.h"
 #include "core/support/shared_file.h"
 #include "core/support/text.h"
 #include "core/support/utf8.h"
