@@ -29,8 +29,14 @@ def warn_caller(warning: Warning) -> None:
 
 def give_kernel_warnings(noted: list[tuple[Any, ...]]) -> None:
     """What a call or a wait ends with, if the core has warned. `noted` has each one's fields."""
+    import linecache
+
+    warning = KernelWarning(*noted[0])
+    if warning.filename and warning.lineno and not warning.text:
+        linecache.checkcache(warning.filename)
+        warning.text = linecache.getline(warning.filename, warning.lineno).rstrip("\n")
     try:
-        warn_caller(KernelWarning(*noted[0]))
+        warn_caller(warning)
     finally:  # the core will not give the others again, so they are not dropped if this one raises
         if noted[1:]:
             give_kernel_warnings(noted[1:])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import linecache
 import os
 import re
 from collections.abc import Sequence
@@ -33,6 +34,7 @@ class Program:
             self._function = MetalShaderLibrary(library).get_kernel_function(source.function_name)
         except CompileError as error:
             raise self._relocated(error) from None
+        self._texts = {file: (0, None, lines, file) for file, lines in source.files.items()}
         # MLX's headers use C++17 at every version of Metal, and are not the user's to change.
         of_mlx = tuple(os.path.join(folder, "") for folder in folders)
         self.warnings = [
@@ -42,6 +44,7 @@ class Program:
         ]
 
     def run(self, arguments: Sequence[object], grid: Sequence[int], group: Sequence[int]) -> None:
+        linecache.cache.update(self._texts)  # where a KernelWarning finds its line
         try:
             self._function(*arguments, threads=grid, group_size=group)
         except CompileError as error:  # a kernel is lowered when it first runs
@@ -56,8 +59,9 @@ class Program:
         in_utilities = os.path.basename(os.path.dirname(message.filename or "")) == "mlx_utilities"
         if not in_utilities or not (use := _LOCATION.search(str(message))):
             return message.filename, message.lineno, message.offset, message.text
-        place = use[1], int(use[2])  # the call that led there is at fault
-        return (*place, int(use[3] or 1), self.source.lines.get(place))
+        file, line = use[1], int(use[2])  # the call that led there is at fault
+        text = "".join(self.source.files.get(file, [])[line - 1 : line])
+        return file, line, int(use[3] or 1), text
 
 
 # Shared by all kernels, since code written for MLX often makes its kernel anew for each call.

@@ -73,16 +73,15 @@ class Source:
             ("generated", "}\n" + self._instantiation(signature)),
         ]
         # The user's lines count from the start of their own text, and ours from that of the whole.
-        self.lines: dict[tuple[str, int], str] = {}
+        self.files: dict[str, list[str]] = {}
         whole: list[str] = []
         for part, text in parts:
-            file, first = (
-                f"<{definition.name} {part}>",
-                len(whole) + 2 if part == "generated" else 1,
-            )
+            file, is_ours = f"<{definition.name} {part}>", part == "generated"
             lines = re.split(r"\r\n|\r|\n", text)
-            self.lines |= {(file, number): line for number, line in enumerate(lines, first)}
-            whole += [f'#line {first} "{file}"', *lines, *[""] * text.rstrip(" \t").endswith("\\")]
+            self.files[file] = whole if is_ours else lines
+            whole += [f'#line {len(whole) + 2 if is_ours else 1} "{file}"', *lines]
+            if text.rstrip(" \t").endswith("\\"):  # it would take in the next directive
+                whole.append("")
         self.text = "\n".join(whole)
 
     def _head(self, definition: Definition, signature: Signature) -> str:
