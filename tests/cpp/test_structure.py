@@ -33,7 +33,7 @@ def test_the_core_chooses_no_device_by_its_name():
     sources = {path.name: path.read_text() for path in (CSRC / "core").rglob("*.*")}
     naming = [name for name, text in sources.items() if re.search(r'"(cpu|cuda|metal)"', text)]
     assert sources
-    assert naming == []
+    assert naming == ["cgroup.cpp"]  # where "cpu" is one of Linux's controllers
 
 
 def numbers(file, constant):

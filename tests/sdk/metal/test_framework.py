@@ -218,4 +218,5 @@ def test_a_capture_holds_its_scope_and_replays(program, device):
 
 
 def test_command_buffers_leak_nothing(program):
-    assert int(program("makeManyCommandBuffers", COUNT=100_000).stdout) < 100_000
+    """The allocator's caches vary by 150 KB. The least leak, 32 bytes a handler, is twice that."""
+    assert int(program("makeManyCommandBuffers", COUNT=100_000).stdout) < 300_000
