@@ -61,7 +61,7 @@ class Build:
     def runtime(self):
         folders = [SOURCE / "sdk" / name for name in ("objc", "dispatch", "foundation")]
         sources = [path for folder in folders for path in folder.iterdir() if path.suffix != ".h"]
-        self.link("libanymetal_objc.so", sources, "-shared")
+        self.link("libanymetal_objc.so", [*sources, SOURCE / "core/support/cgroup.cpp"], "-shared")
         return self.folder
 
     def run_cases(self, libraries, *launcher, fixed_addresses=False):
