@@ -27,8 +27,8 @@ struct Footprint {
   // One use of one buffer or texture. The ranges ascend, and no two touch.
   struct Part {
     std::string variable;
-    bool isTexture;
-    Use use;
+    bool isTexture = false;
+    Use use = Use::kRead;
     std::vector<Range> ranges;
   };
 
