@@ -40,7 +40,11 @@ int32_t flagsOf(const Variable* variable) {
   return __atomic_load_n(&variable->flags, __ATOMIC_RELAXED);
 }
 
+// The threads of a dispatch_apply may each be the first to take a variable off the stack.
 Variable* retainVariable(Variable* variable) {
+  [[clang::no_destroy]] static std::recursive_mutex moving;  // its value may be a block that has it
+  std::unique_lock lock(moving, std::defer_lock);
+  if (!(flagsOf(variable) & kOnHeap)) lock.lock();
   if (flagsOf(variable->forwarding) & kOnHeap) {
     __atomic_fetch_add(&variable->forwarding->flags, 1, __ATOMIC_RELAXED);
     return variable->forwarding;
