@@ -2,6 +2,8 @@
 // ordinary object, so counting and weak references need nothing more.
 #import <Foundation/NSObject.h>
 
+#include <mutex>
+
 #include "sdk/objc/runtime.h"
 
 using namespace anymetal::objc;
