@@ -43,7 +43,7 @@ def test_optimum_quanto_passes_its_tests_of_its_extension(tmp_path):
     assert any(project.glob("**/mps/build/quanto_mps.so"))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # a process can register its operators only once
 def operators(tmp_path_factory):
     from torch.utils.cpp_extension import load
 
