@@ -102,6 +102,18 @@ CASE(raceThrice) {
   printf("%u\n", wordsOf(after)[0]);
 }
 
+CASE(overrunAndThenTrap) {
+  NSString* text = @"kernel void both(device uint* words) { words[1] = 1; __builtin_trap(); }";
+  id<MTLLibrary> library = [device newLibraryWithSource:text options:nil error:nil];
+  id<MTLFunction> both = [library newFunctionWithName:@"both"];
+  id<MTLCommandBuffer> commands = tryCompute(^(id<MTLComputeCommandEncoder> encoder) {
+    [encoder setComputePipelineState:[device newComputePipelineStateWithFunction:both error:nil]];
+    [encoder setBuffer:zeros(1) offset:0 atIndex:0];
+    run(encoder, 1);
+  });
+  puts(commands.error.localizedDescription.UTF8String ?: "no error");
+}
+
 // LIBRARY names a metallib, or else the default one is taken.
 CASE(runFromAFile) {
   const char* path = getenv("LIBRARY");

@@ -107,6 +107,13 @@ def test_a_finding_is_printed_once_and_the_program_goes_on(program):
     assert f"program_source:{line_of('a race')}" in done.stderr
 
 
+def test_a_fault_after_a_finding_fails_its_command_buffer(program):
+    done = program("overrunAndThenTrap", status=1, ANYMETAL_SANITIZE=1)
+    assert "out-of-bounds: " in done.stderr
+    assert "trap" in done.stdout
+    assert "out-of-bounds" not in done.stdout
+
+
 @pytest.mark.parametrize("case", [case for case in HAZARDS if case.startswith("ordered")])
 def test_commands_that_a_mac_orders_run_in_that_order_and_are_no_finding(program, device, case):
     assert program(case, ANYMETAL_DEVICE=device, MTL_DEBUG_LAYER=1).stderr == ""

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <exception>
 #include <map>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -250,13 +252,14 @@ class Pipeline final : public core::Pipeline {
     try {
       const cpu::Seconds elapsed = session.run();
       if (dispatch.isTimed) core::recordDispatch({kernel().name, "cpu", grid, elapsed.count()});
-    } catch (const KernelError& error) {
-      report(session, core::concat("\n\nThen: ", error.what()));
+    } catch (const KernelError& fault) {
+      const auto found = report(session, core::concat("\n\nThen: ", fault.what()));
+      if (found) std::throw_with_nested(*found);
       throw;
     }
     copies.copyBack();
     if (dispatch.footprint) *dispatch.footprint = session.footprint(program_.source(), copies);
-    report(session, "");
+    if (const auto found = report(session, "")) throw SanitizerError(*found);
     for (const Warning& warning : session.warnings(kernel().name)) {
       if (isFirstOfItsLine(warning)) core::warn(warning);
     }
@@ -267,14 +270,14 @@ class Pipeline final : public core::Pipeline {
     return warned_.emplace(warning.location.file, warning.location.line).second;
   }
 
-  // Throws if there are findings that are not suppressed.
-  void report(const Session& session, const std::string& ending) const {
+  // Nothing if all findings are suppressed.
+  std::optional<SanitizerError> report(const Session& session, const std::string& ending) const {
     session.reached().save(program_, coverage_);
     std::vector<Finding> findings = session.findings(program_.source());
     if (!findings.empty()) findings = triage(kernel().name, std::move(findings));
-    if (findings.empty()) return;
+    if (findings.empty()) return std::nullopt;
     const std::string report = reportOn(kernel().name, findings) + ending;
-    throw SanitizerError(report, std::move(findings));
+    return SanitizerError(report, std::move(findings));
   }
 
   Codes codesFor(const core::Grid& grid) {

@@ -3,6 +3,7 @@
 #include <anymetal/sanitizer.h>
 
 #include <atomic>
+#include <exception>
 #include <limits>
 #include <new>
 
@@ -201,10 +202,7 @@ void Executor::dispatchWatched(const Recording::Dispatch& command, core::Dispatc
     dispatchOrCapture(*queue_, whole);
   } catch (const SanitizerError& error) {
     reportFindings(pipeline.kernel.name, error.findings());
-    constexpr std::string_view kFault = "\n\nThen: ";
-    const std::string_view text = error.what();
-    const size_t fault = text.rfind(kFault);
-    if (fault != text.npos) throw KernelError(std::string(text.substr(fault + kFault.size())));
+    std::rethrow_if_nested(error);  // a fault that then ended the kernel
   }
   std::vector<Watch::Use> uses;
   const Argument* argument = command.arguments;
