@@ -22,14 +22,6 @@ Trace traceIn(const std::string& text, const std::string& path) {
   throw Error(concat("'", path, "' is no coverage file of anymetal's: remove it, or name another"));
 }
 
-void addTo(const std::string& path, const Trace& newer) {
-  updateFile(path, [&](const std::string& text) {
-    Trace trace = traceIn(text, path);
-    trace.add(newer);
-    return trace.print();
-  });
-}
-
 // Text that came from no file is saved beside the trace, so that its lines can be looked up.
 std::string pathOf(const Value& file, const std::string& trace) {
   const std::string& path = file["path"].text();
@@ -70,11 +62,8 @@ struct Table {
 std::string coveragePath() { return environmentPath("ANYMETAL_COVERAGE"); }
 
 void declareCoverage(const Program& program, const std::string& path) {
-  const Value& survey = program.survey();
-  Trace trace;
-  enter(trace, path, survey, survey["places"], false);
-  addTo(path, trace);
-  const std::vector<Value>& files = survey["files"].items();
+  noteCoverage(program, path, {});
+  const std::vector<Value>& files = program.survey()["files"].items();
   for (size_t i = 1; i < files.size(); i += 2) {
     if (const Value* text = files[i].find("text")) {
       updateFile(pathOf(files[i], path), [&](const std::string&) { return text->text(); });
@@ -89,10 +78,14 @@ void declareCoverage(const Program& program, const std::string& path) {
 void noteCoverage(const Program& program, const std::string& path,
                   const std::vector<const Value*>& reached) {
   const Value& survey = program.survey();
-  Trace trace;
-  enter(trace, path, survey, survey["places"], false);
-  for (const Value* places : reached) enter(trace, path, survey, *places, true);
-  addTo(path, trace);
+  Trace newer;
+  enter(newer, path, survey, survey["places"], false);
+  for (const Value* places : reached) enter(newer, path, survey, *places, true);
+  updateFile(path, [&](const std::string& text) {
+    Trace trace = traceIn(text, path);
+    trace.add(newer);
+    return trace.print();
+  });
 }
 
 Trace readCoverage(const std::string& path) {
