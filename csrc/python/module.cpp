@@ -11,6 +11,7 @@
 #include "core/compile/compiler_install.h"
 #include "core/compile/coverage.h"
 #include "core/device/profile.h"
+#include "core/kernel/checks.h"
 #include "core/library/command_block.h"
 #include "core/library/library.h"
 #include "python/arrays/describe.h"
@@ -200,6 +201,7 @@ void defineRuntime(py::module_& module) {
     const core::Trace trace = core::readCoverage(path);
     return py::make_tuple(toText(trace.table()), trace.percentRun());
   });
+  module.def("sanitizes_everything", [] { return core::withEnvironment({}).sanitize; });
   module.def("clear_cache", &core::cache::clear);
 }
 

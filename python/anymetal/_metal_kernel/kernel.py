@@ -86,9 +86,9 @@ class Kernel:
         )
         if verbose:  # before compiling, which may fail
             print(Source(definition, signature).text, flush=True)
-        checks = tuple(map(os.environ.get, ("ANYMETAL_SANITIZE", "ANYMETAL_COVERAGE")))
-        outputs_are_new = start is None and bool({*checks} - {None, "", "0"})
-        program = program_for(definition, signature, outputs_are_new, (self._device, checks))
+        is_sanitized = _core.sanitizes_everything()
+        settings = (self._device, is_sanitized, os.environ.get("ANYMETAL_COVERAGE"))
+        program = program_for(definition, signature, is_sanitized and start is None, settings)
         for warning in program.warnings:
             if (place := (warning.filename, warning.lineno)) not in self._warned_lines:
                 warn_caller(warning)
