@@ -87,7 +87,8 @@ def _against_llama(compiler, source, name, *options, release=False):
     libraries, tree = llama(release), packages.llama_cpp()
     with working_on("programs") as folder:
         program = folder / name
-        if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
+        changed = max(path.stat().st_mtime for path in [source, *source.parent.glob("*.h")])
+        if not program.exists() or program.stat().st_mtime < changed:
             paths = [f"-I{tree}/include", f"-I{tree}/ggml/include", f"-L{libraries}"]
             linked = ["-lggml", "-lggml-base", "-rpath", libraries]
             run(*SDK, compiler, source, *paths, *options, *linked, "-o", program)

@@ -8,13 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { kMostTokens = 512 };
+#include "loading.h"
 
-static void require(bool holds, const char* what) {
-  if (holds) return;
-  fprintf(stderr, "logits: cannot %s\n", what);
-  exit(2);
-}
+enum { kMostTokens = 512 };
 
 // As llama.cpp's own programs do. Without one, each batch would start and end its threads.
 static void keepThreads(struct llama_context* context, int threads) {
@@ -30,13 +26,7 @@ int main(int count, char** arguments) {
   require(count == 6 || count == 7, "read the arguments");
   ggml_time_init();
   const int64_t began = ggml_time_us();
-  llama_backend_init();
-  struct llama_model_params loading = llama_model_default_params();
-  ggml_backend_dev_t none[] = {NULL};
-  loading.n_gpu_layers = atoi(arguments[2]);
-  if (loading.n_gpu_layers == 0) loading.devices = none;  // or large batches would be offloaded
-  struct llama_model* model = llama_model_load_from_file(arguments[1], loading);
-  require(model, "load the model");
+  struct llama_model* model = loadModel(arguments[1], atoi(arguments[2]));
   const struct llama_vocab* vocabulary = llama_model_get_vocab(model);
 
   llama_token tokens[kMostTokens];

@@ -8,11 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void require(bool holds, const char* what) {
-  if (holds) return;
-  fprintf(stderr, "speed: cannot %s\n", what);
-  exit(2);
-}
+#include "loading.h"
 
 // Keeps a row of logits for each batch, and returns the seconds.
 static double decode(struct llama_context* context, llama_token* tokens, int batches, int size,
@@ -31,13 +27,7 @@ int main(int count, char** arguments) {
   const int prompt = atoi(arguments[4]), singles = atoi(arguments[5]);
   const int most = prompt > singles ? prompt : singles;
   ggml_time_init();
-  llama_backend_init();
-  struct llama_model_params loading = llama_model_default_params();
-  ggml_backend_dev_t none[] = {NULL};
-  loading.n_gpu_layers = atoi(arguments[2]);
-  if (loading.n_gpu_layers == 0) loading.devices = none;  // or large batches would be offloaded
-  struct llama_model* model = llama_model_load_from_file(arguments[1], loading);
-  require(model, "load the model");
+  struct llama_model* model = loadModel(arguments[1], atoi(arguments[2]));
   const size_t width = llama_vocab_n_tokens(llama_model_get_vocab(model));
 
   struct llama_context_params running = llama_context_default_params();
