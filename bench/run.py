@@ -49,7 +49,6 @@ SECTIONS = (
     "corpus-compile",
     "launch",
     "host-api",
-    "llama-start",
     "import",
     "memory",
     "torch",
@@ -142,8 +141,6 @@ def measure(
             return throughput.launch(runtimes, options.rounds)
         case "host-api":
             return host_api.dispatches(options.rounds) if sys.platform == "linux" else []
-        case "llama-start":
-            return host_api.llama_start(options.rounds) if sys.platform == "linux" else []
         case "import":
             return startup.importing(options.rounds)
         case "memory":
