@@ -113,6 +113,10 @@ class Launch:
         offset = abi.ARGUMENTS.offset("bounds") + abi.BOUNDS.offset("extents", index)
         return struct.unpack_from("2Q", self.bytes, offset)
 
+    def threadgroup_length(self, index):
+        offset = abi.ARGUMENTS.offset("bounds") + abi.BOUNDS.offset("threadgroupLengths", index)
+        return struct.unpack_from("I", self.bytes, offset)[0]
+
     def array(self, index, dtype=np.int32, count=None):
         """What a buffer index is bound to: by default, one element for each thread along x."""
         count = self.threads[0] if count is None else count

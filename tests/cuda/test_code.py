@@ -87,6 +87,25 @@ def test_a_coarsened_kernel_that_spills_is_not_used(driver):
     assert blocks_for(driver, 4096, 64) == 4096
 
 
+def test_a_coarsened_kernel_that_cannot_be_compiled_is_not_used(driver, tmp_path):
+    os.environ["ANYMETAL_CACHE_DIR"] = tmp_path
+    weigh, x = anymetal.compile_shader(WEIGHED, device="cuda").weigh, np.zeros((3, 4), np.float32)
+    weigh(*x, 64, 0, groups=8, group_size=256)
+    os.environ["ANYMETAL_COMPILER"] = "/nowhere"
+    weigh(*x, 64, 0, groups=4096, group_size=256)
+    assert driver.launches[-1].grid[0] == 4096
+
+
+def test_code_without_checks_is_told_the_lengths_of_threadgroup_memory(driver):
+    source = """kernel void f(device int* x, threadgroup int* s [[threadgroup(2)]]) {
+      s[x[0]] = 1;
+      x[1] = s[x[2]];
+    }"""
+    unchecked = anymetal.compile_shader(source, device="cuda", bounds_check=False)
+    unchecked.f(np.zeros(3, np.int32), threads=1, threadgroup_memory=48)
+    assert driver.launches[-1].threadgroup_length(2) == 48
+
+
 def test_lengths_of_threadgroup_memory_take_two_variants_at_most(driver):
     mirror, x = kernel(driver, "mirror"), Tensor(driver, [0] * 4)
     for size in (16, 32, 48, 64, 16):

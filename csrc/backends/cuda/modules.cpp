@@ -129,13 +129,17 @@ const Code* Code::coarsened(size_t number, uint32_t threads) const {
   Variant variant = variant_;
   variant.coarsening = coarsenings_[number].shape();
   variant.hasFewWarps = coarsenings_[number].isForFewWarps();
-  std::shared_ptr<const Code> code = lowered(variant);
-  const OutsideCapture outside;
-  int spilled = 0;
-  check(driver().functionGetAttribute(&spilled, kFuncAttributeLocalSizeBytes,
-                                      code->functionFor(threads)),
-        "load the PTX");
-  if (spilled <= kFewSpilledBytes) other.code = std::move(code);
+  try {
+    std::shared_ptr<const Code> code = lowered(variant);
+    const OutsideCapture outside;
+    int spilled = 0;
+    check(driver().functionGetAttribute(&spilled, kFuncAttributeLocalSizeBytes,
+                                        code->functionFor(threads)),
+          "load the PTX");
+    if (spilled <= kFewSpilledBytes) other.code = std::move(code);
+  } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch)
+    // The usual code gives the same results.
+  }
   other.isKnown.store(true, std::memory_order_release);
   return other.code.get();
 }

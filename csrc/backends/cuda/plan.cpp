@@ -108,6 +108,7 @@ Plan::Plan(const core::Kernel& kernel, const core::Facts& facts, const core::Bin
       threadgroups_ |= 1U << index;
       sharedBytes = static_cast<uint16_t>(roundUp(sharedBytes, abi::kSharedAlignment));
       parameters_.threadgroupOffsets[index] = sharedBytes;
+      arguments_.bounds.threadgroupLengths[index] = bindings.threadgroupBytes[index];
       sharedBytes = static_cast<uint16_t>(sharedBytes + bindings.threadgroupBytes[index]);
     }
   }
@@ -210,9 +211,6 @@ Variant Plan::variant(Policy policy) const {
 
 void Plan::describeMemory(bool checks) {
   abi::Bounds& bounds = arguments_.bounds;
-  forEachBit(threadgroups_, [&](unsigned index) {
-    bounds.threadgroupLengths[index] = bindings_.threadgroupBytes[index];
-  });
   if (!checks) {
     std::fill_n(bounds.extents, abi::kBindings,
                 abi::Extent{core::kUncheckedBytes, core::kUncheckedBytes});
