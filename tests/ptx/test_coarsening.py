@@ -22,6 +22,7 @@ SOURCE = Path(__file__).with_name("coarsened.metal").read_text()
 PRODUCTS = ["copied", "by_columns", "skipping", "last_after_loop", "through_memory"]
 SIDE = 2048
 VARIANT = TUNED._replace(group_size=(64, 1, 1), value_bytes=32, value_offsets=(-1, -1, -1, -1, 0))
+FATAL = VARIANT._replace(policy=Policy.FATAL)  # reads count as used, so none is tracked
 SHIFT = ptx.abi.PARAMETERS.offset("values") + 20
 
 
@@ -230,8 +231,7 @@ def test_a_tile_keeps_what_no_thread_stores_over(device):
     np.testing.assert_array_equal(out, np.outer(np.arange(len(out)) % 4, total))
 
 
-def coarsened_twice(body):
-    """Its reads count as used, so that it does not track them."""
+def kernel_with(body, parameters=""):
     (ir,) = kernels_of(
         f"""#include <metal_stdlib>
         using namespace metal;
@@ -239,11 +239,15 @@ def coarsened_twice(body):
         kernel void f(device float* out, const device float* x, const device uint* m,
                       constant uint& n [[buffer(4)]], uint g [[threadgroup_position_in_grid]],
                       uint t [[thread_index_in_threadgroup]],
-                      uint simd [[simdgroup_index_in_threadgroup]]) {{
+                      uint simd [[simdgroup_index_in_threadgroup]] {parameters}) {{
           float sum = 0; {body}
         }}"""
     )
-    return ptx.lower(ir, 90, VARIANT._replace(policy=Policy.FATAL, coarsening=(2, 1))).ptx
+    return ir
+
+
+def coarsened_twice(body, **changes):
+    return ptx.lower(kernel_with(body), 90, FATAL._replace(coarsening=(2, 1), **changes)).ptx
 
 
 def test_variables_of_odd_sizes_are_aligned_for_wide_loads():
@@ -294,3 +298,111 @@ def test_threadgroups_are_compared_only_where_all_their_threads_agree(monkeypatc
         out[g * 256 + 64 + t] = sum;"""
     )
     assert not compared
+
+
+@pytest.mark.parametrize(
+    ("address", "is_flat"),
+    [
+        ("(const device float*)m + at", True),
+        ("(const device float*)((const device char*)m + at)", False),
+        ("(threadgroup float*)tile + t", True),
+        ("(threadgroup float*)(bytes + t)", False),
+    ],
+)
+def test_a_load_leaves_its_condition_only_if_it_is_aligned_in_every_thread(address, is_flat):
+    code = coarsened_twice(
+        f"""threadgroup uint tile[64];
+        threadgroup char* bytes = (threadgroup char*)tile;
+        for (uint k = 0; k < n; k++) {{
+          const uint at = m[k * 64 + t];
+          BARRIER; tile[t] = at; BARRIER;
+          float number = 7.5f;
+          if ((at | t) % 4 == 0) number = *({address});
+          sum += number * x[k] * g * tile[t ^ 1];
+        }}
+        out[g * 64 + t] = sum;"""
+    )
+    assert bool(re.search("selp.f32.*0f40F00000", code)) == is_flat
+
+
+def test_the_host_tests_a_stride_that_aligns_a_conditional_load():
+    ir = kernel_with(
+        """for (uint k = 0; k < 99; k++) {
+          float number = 7.5f;
+          if (m[k] > t) number = *(const device float*)((const device char*)x + ulong(k) * n);
+          sum += number * g;
+        }
+        out[g * 64 + t] = sum;"""
+    )
+    offers = ptx.lower(ir, 90, FATAL).coarsenings
+    assert offers
+    assert all([ptx.abi.PARAMETERS.offset("values"), 3] in offer["zero_bits"] for offer in offers)
+
+
+@pytest.mark.parametrize("coarsening", [(), (2, 1)])
+def test_a_stray_address_is_replaced_by_one_at_which_all_the_fields_are_aligned(coarsening):
+    ir = kernel_with(
+        """struct Row { half a, b; float c; };
+        for (uint k = 0; k < n; k++) {
+          const device Row& row = ((const device Row*)x)[((const device ulong*)m)[k * 64 + t]];
+          sum += row.b * row.c * g;
+        }
+        out[g * 64 + t] = sum;"""
+    )
+    code = ptx.lower(ir, 90, FATAL._replace(coarsening=coarsening)).ptx
+    loads = re.search(r"selp.b64.*?ld.global.nc.b16.*?(\+\d+)?\];.*?(\+\d+)?\];", code, re.DOTALL)
+    assert loads.groups() == ("+2", "+4")
+
+
+def test_a_stray_offset_in_bytes_is_not_replaced_by_the_last_which_may_be_odd():
+    def is_clamped(element):
+        ir = kernel_with(
+            f"""for (uint k = 0; k < n; k++) {{
+              sum += *(const device float*)((const device {element}*)x + m[k * 64 + t]);
+            }}
+            out[g * 64 + t] = sum;"""
+        )
+        return "min.u32" in ptx.lower(ir, 90, FATAL).ptx
+
+    assert (is_clamped("float"), is_clamped("char")) == (True, False)
+
+
+COPYING = """threadgroup float tile[512];
+    threadgroup half4 pairs[64];
+    tile[256 + t] = 5;
+    for (uint k = 0; k < n; k++) {{
+      BARRIER;
+      for (int i = 0; i < 4; i++) tile[4 * t + i] = x[k * 16ul + t % 4 * 4 + i];
+      BARRIER;
+      pairs[t] = *(threadgroup half4*)(tile + 4 * t + {});
+      BARRIER;
+      sum += pairs[t ^ 1].x * g;
+    }}
+    out[g * 64 + t] = sum;"""
+
+
+def test_a_tile_is_no_ring_if_a_load_reaches_into_a_vector_that_was_not_copied():
+    assert "cp.async" in coarsened_twice(COPYING.format(2))
+    assert "cp.async" not in coarsened_twice(COPYING.format(3))
+
+
+def test_a_list_in_the_parameters_is_not_copied_asynchronously():
+    listed = {"value_bytes": 1024, "value_offsets": (-1, 16, -1, -1, 0)}
+    assert "cp.async" not in coarsened_twice(COPYING.format(2), **listed)
+
+
+@pytest.mark.parametrize("lengths", [(), (256,)])
+def test_a_tile_is_copied_back_no_further_than_its_parameter_reaches(assembled, lengths):  # noqa: F811
+    """Its tile has 256 bytes, and the dispatch need give only 32."""
+    ir = kernel_with(
+        """for (uint k = 0; k < n; k++) {
+          BARRIER; if (t < 8) given[t] = x[k * 8 + t]; BARRIER;
+          sum += given[t % 8] * x[k * 64 + t] * g;
+        }
+        out[g * 128 + t] = sum;
+        out[g * 128 + 64 + t] = given[m[t]];""",
+        ", threadgroup float* given",
+    )
+    variant = VARIANT._replace(policy=Policy.OFF, threadgroup_lengths=lengths, coarsening=(2, 1))
+    length = f"param_1+{ptx.abi.BOUNDS.offset('threadgroupLengths')}]"
+    assert (length in assembled(ir, variant).ptx) == (not lengths)

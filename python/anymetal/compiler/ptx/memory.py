@@ -48,7 +48,7 @@ class Memory:
     def is_texels(self, origin: Origin) -> bool:
         return isinstance(origin, Argument) and entry.slot(origin).role == entry.TEXELS
 
-    def _is_array(self, origin: Origin) -> bool:
+    def is_array(self, origin: Origin) -> bool:
         """Memory that is known not to lie in the parameters."""
         if isinstance(origin, Argument) and entry.slot(origin).role in entry.TABLE_ROLES:
             return True
@@ -154,7 +154,7 @@ class Memory:
         for instr, targets in self.targets.items():
             if self.is_invariant(instr):
                 instr.flags += ("invariant",)
-                instr.space = DEVICE if all(map(self._is_array, targets)) else 0
+                instr.space = DEVICE if all(map(self.is_array, targets)) else 0
             elif instr.op in ("atomicrmw", "cmpxchg") or "atomic" in instr.flags:
                 instr.flags += ("one_block" if all(map(self.is_shared, targets)) else "one_gpu",)
 

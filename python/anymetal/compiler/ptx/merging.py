@@ -35,10 +35,6 @@ _VERY_MANY = 8  # loads, which are worth two of a vector
 _VECTOR_ZEROS = trailing_zeros(abi.VECTOR_BYTES)
 
 
-def _size(instr: Instr) -> int:
-    return (instr if instr.op == "load" else instr.args[1]).type.size
-
-
 class _Access(NamedTuple):
     instr: Instr
     offset: int
@@ -46,7 +42,7 @@ class _Access(NamedTuple):
 
     @property
     def size(self) -> int:
-        return _size(self.instr)
+        return effects.moved_type(self.instr).size
 
 
 class _Chunk(NamedTuple):
@@ -86,7 +82,8 @@ def merge_accesses(function: Function, memory: Memory) -> None:
         loads |= _gather_tests(block, tested)
     for instr, targets in memory.targets.items():
         if instr.op in ("load", "store") and not all(map(memory.is_private, targets)):
-            instr.number = min(instr.number, _size(instr))  # or LLVM would join them
+            # Or LLVM would join them.
+            instr.number = min(instr.number, effects.moved_type(instr).size)
     limit_alignments(function, finder.hoped)
     loaded: dict[Instr, Value] = {}
 

@@ -27,7 +27,7 @@ from ..memory import Memory
 from ..warp import COLLECTIVES
 from .rounds import Rounds
 from .scatters import CountedLoop, defer_scatters
-from .spans import Region, Span, Spans
+from .spans import Element, Region, Span, Spans, alignment_of
 from .versions import SLOW, Agreement, answers_of, choose_version, copy_blocks
 
 _Use = tuple[Instr, int]  # an instruction, and the position of one of its arguments
@@ -241,12 +241,9 @@ class _Versioner:
             for block in self.blocks
         ]
         for span in (span for spans in clamped for span in spans):
-            element = span.element(span.pointer)
-            self.tests.append(
-                self._in_front(span).fits_at(
-                    self.builder, Const(I64, element.start if element else 0)
-                )
-            )
+            element = _aligned_element(span)
+            safe = Const(I64, element.start if element else span.aligned_start)
+            self.tests.append(self._in_front(span).fits_at(self.builder, safe))
         reports = any(instr.calls(effects.STRAY) for instr in self.instrs)
         return tested, clamped if any(clamped) or reports else []
 
@@ -312,9 +309,17 @@ class _Versioner:
         return at_end[self.loop.exits[0][0]]
 
 
+def _aligned_element(span: Span) -> Element | None:
+    """If the accesses would be aligned in any other element too."""
+    element = span.element(span.pointer)
+    if element and any(element.scale % alignment_of(access) for access in span.accesses):
+        return None
+    return element
+
+
 def _first_byte_or_a_safe_one(builder: Builder, span: Span, fits: Value) -> Value:
     start = span.region.pointer
-    if element := span.element(span.pointer):
+    if element := _aligned_element(span):
         index = builder.resize(element.number, I32, element.signed)
         if len(span.accesses) > 1:  # they may merge, if the index keeps its alignment
             index = builder.select(fits, index, 0)
@@ -322,4 +327,5 @@ def _first_byte_or_a_safe_one(builder: Builder, span: Span, fits: Value) -> Valu
             last = builder.binary("sub", element.limit(builder, span.region), 1)
             index = builder.intrinsic("umin", index, last)
         return builder.gep(builder.gep(start, index, element.scale), element.start)
-    return builder.select(fits, builder.gep(span.pointer, span.start), start)
+    own = builder.gep(span.pointer, span.start)
+    return builder.select(fits, own, builder.gep(start, span.aligned_start))

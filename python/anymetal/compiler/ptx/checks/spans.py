@@ -116,6 +116,13 @@ class Span(NamedTuple):
             return None
         return Element(index, signed, scale, constant + self.start, constant + self.end)
 
+    @property
+    def aligned_start(self) -> int:
+        """The first offset in its memory at which all its accesses would be aligned."""
+        places = [(at - self.start, alignment_of(access)) for access, at in self.accesses.items()]
+        starts = range(max(alignment for _, alignment in places))
+        return next((n for n in starts if not any((n + at) % each for at, each in places)), 0)
+
     def first_byte(self, builder: Builder, pointer: Value) -> Value:
         return builder.binary("add", self.region.offset(builder, pointer), self.start)
 
@@ -133,6 +140,11 @@ class Span(NamedTuple):
             index = builder.resize(element.number, I32, element.signed)
             return builder.compare("ult", index, element.limit(builder, self.region))
         return self.fits_at(builder, self.first_byte(builder, self.pointer))
+
+
+def alignment_of(access: Instr) -> int:
+    """What CUDA demands of its address, unless it is merged with others."""
+    return max(min(access.number, moved_bytes(access)), 1)
 
 
 def needed_bytes(access: Instr) -> int:

@@ -79,7 +79,9 @@ def coarsen(module: Module, variant: Variant, capability: int) -> dict[str, int]
     if capability < _AMPERE:
         return {}
     memory = Memory(module, module.functions[entry.NAME], variant)
-    tiles, room = {tile.name for tile in prepared.tiles}, _room(module, variant, capability)
+    # Only these have no access that reaches from one vector into the next.
+    tiles = {tile.name for tile in prepared.tiles if tile.accesses}
+    room = _room(module, variant, capability)
     return copy_asynchronously(module, memory, tiles, variant.group_size, room)
 
 
@@ -103,9 +105,9 @@ class _Prepared:
         self.zero_bits.assume_no_shifts()
         unroll_short_loops(function, tables)
         assumptions.trust_tables(tables)
-        flatten_branches(head, tables)
+        flatten_branches(head, tables, self.zero_bits)
         assumptions.replace_checks()
-        flatten_branches(head, tables, assumptions.kept_inside)
+        flatten_branches(head, tables, self.zero_bits, assumptions.kept_inside)
         self.tiles = find_tiles(head, tables)
         if lays_out:
             choose_layouts(head, self.tiles)

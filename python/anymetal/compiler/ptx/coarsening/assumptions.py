@@ -61,10 +61,8 @@ class Assumptions:
     def trust_tables(self, tables: Tables) -> None:
         """Drops the checks of threadgroup memory that every thread passes."""
         for instr, (origin,) in self._head.memory().targets.items():
-            size = self._head.shared_size(origin)
-            if instr.check and size and (offsets := tables.offsets(instr.args[0])):
-                last = size - effects.moved_type(instr).size
-                instr.check = None if 0 <= min(offsets) <= max(offsets) <= last else instr.check
+            if instr.check and tables.inside(instr, self._head.shared_size(origin)):
+                instr.check = None
 
     def replace_checks(self) -> None:
         function = self._function
@@ -134,10 +132,11 @@ class Assumptions:
             if instr.calls(VOTE):
                 _assume(builder, tests)
             if span := leaders.get(instr):
-                self._need(instr, span.end - span.start)
+                self._need(instr, span.aligned_start + span.end - span.start)
                 tests.append(_fits(builder, span))
                 lowest = builder.gep(span.pointer, span.start)
-                safe = builder.select(tests[-1], lowest, span.region.pointer)
+                instead = builder.gep(span.region.pointer, span.aligned_start)
+                safe = builder.select(tests[-1], lowest, instead)
                 places |= {access: (safe, at - span.start) for access, at in span.accesses.items()}
             if instr in places:
                 instr.args[0], instr.check = builder.gep(*places[instr]), None

@@ -19,6 +19,7 @@ from ...ir.builder import Builder
 from ...ir.threadgroup import threadgroup_barrier
 from ...ir.types import I1, I32, PTR, VOID
 from ...ir.values import FALSE, TRUE, Argument, Block, Const, Function, Instr, Module, Symbol, Value
+from ..checks.spans import Region
 from ..checks.versions import choose_version
 from ..warp import ANY_IN_BLOCK
 from .assumptions import ASSUME, VOTE
@@ -123,16 +124,26 @@ class Frame:
         source = builder.gep(Symbol(PTR, tile.name), builder.binary("add", x, rows), tile.size)
         slot = entry.Slot("thread_index_in_threadgroup", 0, -1)
         first = builder.binary("mul", entry.argument(self._kernel, slot, I32), unit.size)
+        end = self._bytes_in_variable(tile)
         front, body, after = builder.block, Block(), Block()
-        builder.branch(builder.compare("ult", first, length), body, after)
+        builder.branch(builder.compare("ult", first, end), body, after)
         builder.start(body)
         offset = builder.phi((first, front))
         place = builder.gep(source, tile.layout.emit_place(builder, offset))
         target = builder.gep(builder.gep(tile.variable, tile.start), offset)
         builder.store(target, builder.load(unit, place, unit.size), unit.size)
         offset.add_incoming(builder.binary("add", offset, math.prod(self._size) * unit.size), body)
-        builder.branch(builder.compare("ult", offset.args[1], length), body, after)
+        builder.branch(builder.compare("ult", offset.args[1], end), body, after)
         builder.start(after)
+
+    def _bytes_in_variable(self, tile: Tile) -> Value:
+        """A tile also has the addresses of threads that skip an access, which may be outside."""
+        builder, length = self._builder, Const(I32, tile.end - tile.start)
+        if not isinstance(tile.variable, Argument) or self._head.shared_size(tile.variable):
+            return length
+        given = builder.resize(Region.of(self._module, tile.variable).after, I32)
+        left = builder.intrinsic("usub.sat", given, Const(I32, tile.start))
+        return builder.intrinsic("umin", left, length)
 
 
 def _lower_votes(function: Function, restart: Block) -> None:

@@ -13,6 +13,8 @@ from ...ir.builder import Builder
 from ...ir.types import I32
 from ...ir.values import BINARY, SHIFTS, Argument, Const, Instr, Value
 from ..addresses import trailing_zeros
+from ..checks.spans import alignment_of
+from ..memory import Memory
 from ..merging import Finder
 from .heads import Head, is_parameter
 
@@ -24,9 +26,10 @@ class ZeroBits:
     def __init__(self, head: Head) -> None:
         self._head = head
         self.masks: dict[int, int] = {}  # by a word's offset in the parameters
+        self.for_alignment: dict[int, int] = {}  # likewise, though they make no load wider
 
     def assume_no_shifts(self) -> None:
-        places, masks = self._places(), {}
+        places, masks = self._places(self._head.memory()), {}
         for instr in self._head.function.instrs():
             if instr.op in SHIFTS and isinstance(position := instr.args[0], Argument):
                 count = instr.args[1]
@@ -38,21 +41,27 @@ class ZeroBits:
         self._assume(places, masks)
 
     def assume_round_strides(self) -> None:
-        function, places = self._head.function, self._places()
-        finder, masks = Finder(function, self._head.memory()), dict[int, int]()
+        finder, masks = Finder(self._head.function, self._head.memory()), dict[int, int]()
+        places = self._places(finder.memory)
         for pointer, size in finder.tested_early_loads():
-            needed: dict[Value, int] = {}
-            if _Need(finder, places, needed).can_have(pointer, trailing_zeros(size)):
-                for value in needed.keys() & places.keys():
-                    masks[places[value]] = masks.get(places[value], 0) | (1 << needed[value]) - 1
+            if (need := _Need(finder, places)).can_have(pointer, trailing_zeros(size)):
+                need.add_masks(masks)
         self._assume(places, masks)
+
+    def assume_aligned(self, loads: list[Instr], finder: Finder) -> bool:
+        """Returns whether round strides are enough to align them, on whatever path."""
+        need = _Need(finder, self._places(finder.memory))
+        if not all(need.can_have(i.args[0], trailing_zeros(alignment_of(i))) for i in loads):
+            return False
+        need.add_masks(self.for_alignment)
+        return True
 
     def for_whole_tiles(self, branch: Instr) -> dict[int, int]:
         """Masks with which threadgroups should agree on a test such as `m - 32 * group.y < 32`.
 
         That is not relied on. But a block whose threadgroups disagree takes long.
         """
-        places, sizes, tile = self._places(), list[int](), 1
+        places, sizes, tile = self._places(self._head.memory()), list[int](), 1
         seen, work = set(branch.args), list(branch.args)
         while work:
             value = work.pop()
@@ -72,9 +81,9 @@ class ZeroBits:
                 seen.update(value.args)
         return dict.fromkeys(sizes, tile - 1 & _WORD)
 
-    def _places(self) -> dict[Value, int]:
+    def _places(self, memory: Memory) -> dict[Value, int]:
         """Of the integers that are loaded from the parameters."""
-        memory, places = self._head.memory(), dict[Value, int]()
+        places: dict[Value, int] = {}
         for instr in memory.targets:
             if instr.type.kind == "int" and is_parameter(instr, memory):
                 root, _, offset = split_pointer(instr.args[0])
@@ -106,9 +115,15 @@ class ZeroBits:
 class _Need:
     """Works back from an address to the parameters that it is made of."""
 
-    def __init__(self, finder: Finder, places: dict[Value, int], zeros: dict[Value, int]) -> None:
+    def __init__(self, finder: Finder, places: dict[Value, int]) -> None:
         self._known, self._hoped = finder.known, finder.hoped
-        self._places, self._zeros = places, zeros
+        self._places, self._zeros = places, dict[Value, int]()
+
+    def add_masks(self, masks: dict[int, int]) -> None:
+        """Only if `can_have` has always said yes."""
+        for value in self._zeros.keys() & self._places.keys():
+            place = self._places[value]
+            masks[place] = masks.get(place, 0) | (1 << self._zeros[value]) - 1
 
     def can_have(self, value: Value, zeros: int) -> bool:
         if max(self._known.of(value), self._zeros.get(value, 0)) >= zeros:

@@ -69,7 +69,7 @@ def offer_shapes(
         if fits and gains and (is_tiled or max(shape) <= 2):
             # Products hide their own waits. Other loops need more warps to hide theirs.
             warps = 2 if shape == (1, 1) else 3 if multiplies else 8
-            masks = [zero_bits.masks]
+            masks = [zero_bits.masks, zero_bits.for_alignment]
             masks += (zero_bits.for_whole_tiles(b) for b in branches.edges if sharing.of(b))
             pairs = sorted({pair for each in masks for pair in each.items()})
             bits = list(map(list, pairs))

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container
 
 from ...ir import cfg, edit, effects
 from ...ir.builder import Builder
 from ...ir.cfg import Loop
-from ...ir.values import (
-    DIVISIONS,
-    TRUE,
-    Block,
-    Function,
-    Instr,
-    Value,
-)
+from ...ir.values import DIVISIONS, TRUE, Block, Function, Instr, Value
 from ..addresses import Addresses, Zeros
+from ..checks.spans import alignment_of
+from ..memory import Memory
+from ..merging import Finder
 from .assumptions import ASSUME
 from .cloning import clone, join_straight_blocks, jump_to, rename_source
 from .heads import Head, instrs_of
+from .parameters import ZeroBits
 from .tables import Tables
 
 _MOST_ROUNDS, _MOST_UNROLLED = 8, 600
@@ -67,18 +65,22 @@ def _unroll(
     return True
 
 
-def flatten_branches(head: Head, tables: Tables, safe: Container[Instr] = ()) -> None:
+def flatten_branches(
+    head: Head, tables: Tables, zero_bits: ZeroBits, safe: Container[Instr] = ()
+) -> None:
     """In a loop, runs both arms of a short `if` that only reads, and chooses between the results.
 
-    `safe` has accesses whose addresses are always inside.
+    `safe` has accesses whose addresses are always inside. They must be aligned too, also in
+    threads that would skip them: the condition may be the kernel's own test of that.
     """
-    while _flatten_once(head, tables, safe):
+    while _flatten_once(head, tables, zero_bits, safe):
         join_straight_blocks(head.function)
 
 
-def _flatten_once(head: Head, tables: Tables, safe: Container[Instr]) -> bool:
+def _flatten_once(head: Head, tables: Tables, zero_bits: ZeroBits, safe: Container[Instr]) -> bool:
     function, memory, changed = head.function, head.memory(), False
     graph, addresses = cfg.tidy(function), Addresses(Zeros(function, lambda _: 0))
+    finder = functools.cache(lambda: Finder(function, memory))
     for block in graph.order:
         branch = block.terminator
         if branch.op != "br" or len(block.successors) != 2 or not graph.loop_of[block].parent:
@@ -97,13 +99,19 @@ def _flatten_once(head: Head, tables: Tables, safe: Container[Instr]) -> bool:
             for instr in instrs_of([block, end])
             if instr.op == "load"
         }
-        if all(
-            (effects.is_pure(instr) and instr.op not in DIVISIONS)
-            or (instr.op == "load" and instr in safe)
-            or instr.calls(ASSUME)
-            or (instr.op == "load" and (addresses.of(instr.args[0]), instr.type) in read_anyway)
-            or (instr.op == "load" and _is_in_variable(head, memory.targets[instr], instr, tables))
+        risky = [
+            instr
             for instr in code
+            if not (
+                (effects.is_pure(instr) and instr.op not in DIVISIONS)
+                or instr.calls(ASSUME)
+                or (instr.op == "load" and (addresses.of(instr.args[0]), instr.type) in read_anyway)
+                or (instr.op == "load" and _is_in_variable(head, instr, memory, tables))
+            )
+        ]
+        if not risky or (
+            all(instr.op == "load" and instr in safe for instr in risky)
+            and zero_bits.assume_aligned(risky, finder())
         ):
             for instr in code:
                 instr.flags = instr.flags if instr.type.kind == "float" else ()
@@ -124,9 +132,8 @@ def _flatten_once(head: Head, tables: Tables, safe: Container[Instr]) -> bool:
     return changed
 
 
-def _is_in_variable(
-    head: Head, targets: frozenset[Value | str], load: Instr, tables: Tables
-) -> bool:
-    (origin,), offsets = targets, tables.offsets(load.args[0])
-    size = head.shared_size(origin)
-    return bool(offsets and size and 0 <= min(offsets) <= max(offsets) <= size - load.type.size)
+def _is_in_variable(head: Head, load: Instr, memory: Memory, tables: Tables) -> bool:
+    """Whether every thread's address is inside and aligned."""
+    (origin,) = memory.targets[load]
+    offsets = tables.inside(load, head.shared_size(origin))
+    return offsets is not None and not any(offset % alignment_of(load) for offset in offsets)

@@ -37,6 +37,11 @@ class Tables:
         root, terms, constant = split_pointer(pointer)
         return None if isinstance(root, Instr) else self.total(terms, constant)
 
+    def inside(self, access: Instr, size: int) -> Table | None:
+        """Its offsets, if no thread's leaves a variable of that size."""
+        offsets, last = self.offsets(access.args[0]), size - effects.moved_type(access).size
+        return offsets if offsets and 0 <= min(offsets) <= max(offsets) <= last else None
+
     def total(self, terms: list[tuple[Value, int]], constant: int) -> Table | None:
         """Of signed indices with their scales."""
         offsets = [constant] * self.threads

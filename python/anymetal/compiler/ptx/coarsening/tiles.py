@@ -76,10 +76,10 @@ def find_tiles(head: Head, tables: Tables) -> list[Tile]:
 
 def _offsets(access: Instr, tables: Tables, size: int) -> Table | None:
     """If they are inside, and aligned. A thread that skips the access may have any."""
-    table, own = tables.offsets(access.args[0]), effects.moved_type(access).size
+    table, own = tables.inside(access, size or 1 << 16), effects.moved_type(access).size
     if not table or bit_steps(table) is None or any(offset % own for offset in table):
         return None
-    return table if min(table) >= 0 and max(table) + own <= (size or 1 << 16) else None
+    return table
 
 
 def choose_layouts(head: Head, tiles: list[Tile]) -> None:

@@ -120,6 +120,8 @@ class _Ring:
                 return []
             if store.args[0] in loop.inside or not loop.is_counted(load.args[0]):
                 return []
+            if not all(map(self._memory.is_array, self._memory.targets[load])):
+                return []  # `cp.async` cannot read the kernel's parameters
             to, from_ = (finder.addresses.of(access.args[0]) for access in (store, load))
             key = to.base, from_.base, to.offset - from_.offset
             runs.setdefault(key, {})[to.offset] = store, load
