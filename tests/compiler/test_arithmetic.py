@@ -105,3 +105,19 @@ def test_narrow_floats_convert_and_compute_as_numpy_does(kernel, name, dtype):
         expected = np.stack([between.astype(dtype), every + other, every * other, -every / other])
         np.testing.assert_array_equal(wide, every.astype(np.float32))
         np.testing.assert_array_equal(out.astype(np.float32), expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("size", [3, 5, 6, 7])
+def test_bit_fields_may_fill_any_number_of_bytes(kernel, size):
+    low, high = 4 * size - 1, 4 * size + 1
+    run = kernel(
+        "device long2* out, device Pair* pairs",
+        "out[i] = long2(pairs[i].low, pairs[i].high); pairs[i].high = i;",
+        f"struct __attribute__((packed)) Pair {{ ulong low : {low}; long high : {high}; }};",
+    )
+    pairs, out = np.random.default_rng(0).integers(0, 256, (40, size), "u1"), np.zeros((40, 2), int)
+    before = [int.from_bytes(pair.tobytes(), "little", signed=True) for pair in pairs]
+    run(out, pairs, threads=40)
+    assert out.tolist() == [[bits % 2**low, bits >> low] for bits in before]
+    after = [int.from_bytes(pair.tobytes(), "little") for pair in pairs]
+    assert after == [bits % 2**low | i << low for i, bits in enumerate(before)]

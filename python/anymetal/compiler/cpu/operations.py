@@ -34,7 +34,7 @@ def apply(builder: Builder, instr: Instr, args: list[Value]) -> Value:
     if op in DIVISIONS:
         return _divide(builder, op, *args)
     if op in SHIFTS:
-        return builder.binary(op, args[0], _shift_count(builder, args[1]))
+        return builder.binary(op, args[0], builder.shift_count(args[1]))
     if op in BINARY and instr.type.kind == "int":
         return builder.binary(op, *args)
     if op in ("fptosi", "fptoui"):
@@ -50,11 +50,6 @@ def apply(builder: Builder, instr: Instr, args: list[Value]) -> Value:
         result = builder.intrinsic(base_name(instr), *args)
     result.flags = flags
     return result
-
-
-def _shift_count(builder: Builder, count: Value) -> Value:
-    bits = count.type.element.bits
-    return builder.binary("urem" if bits & bits - 1 else "and", count, bits - (not bits & bits - 1))
 
 
 def _divide(builder: Builder, op: str, left: Value, right: Value) -> Value:

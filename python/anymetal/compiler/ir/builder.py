@@ -77,6 +77,13 @@ class Builder:
                 return folded
         return self.emit(op, left.type, left, right)
 
+    def shift_count(self, count: Value) -> Value:
+        """Modulo the width, which for the integer that holds bit-fields may be 24 or 40."""
+        bits = count.type.element.bits
+        if bits & bits - 1:
+            return self.binary("urem", count, bits)
+        return self.binary("and", count, bits - 1)
+
     def invert(self, value: Value) -> Value:
         return self.binary("xor", value, -1)
 

@@ -20,7 +20,7 @@ def define_arithmetic(function: Function) -> None:
 
 def _guard(builder: Builder, instr: Instr) -> None:
     if instr.op in SHIFTS:
-        instr.args[1] = builder.binary("and", instr.args[1], instr.type.element.bits - 1)
+        instr.args[1] = builder.shift_count(instr.args[1])
     elif instr.op in DIVISIONS:
         divisor = instr.args[1]
         is_zero = builder.compare("eq", divisor, 0)

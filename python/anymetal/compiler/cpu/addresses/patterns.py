@@ -318,7 +318,7 @@ class Patterns:
         if op in ("and", "or", "xor"):
             return self._above_the_lanes(op, pattern, operand)
         if op == "lshr":
-            count = builder.binary("and", operand, operand.type.bits - 1)
+            count = builder.shift_count(operand)
             return self._divide(
                 "udiv", pattern, builder.binary("shl", Const(operand.type, 1), count)
             )
