@@ -125,6 +125,23 @@ def test_a_write_is_checked_if_the_read_of_its_place_may_not_have_run(build):
     assert (x.base[296:] == 77).all()
 
 
+@pytest.mark.parametrize("use", ["d", "i < 99 + n ? d : 0"])
+def test_a_read_that_is_used_is_an_error_though_a_later_one_of_its_place_is_dropped(build, use):
+    kernel = build(
+        "device int2* out, const device int* x, constant uint& n",
+        f"""const device int* p = x + i;
+            int d = 1;
+            if (i & 1) d = *p * 3;
+            int m = *p;
+            out[i] = int2({use}, i < n ? m : 0);""",
+    )
+    out = np.zeros((21, 2), np.int32)
+    kernel(out, numbers(20), 20, threads=21)
+    np.testing.assert_array_equal(out[-2:], [[60, 20], [1, 0]])
+    with pytest.raises(KernelError, match=r"'x'.* index 21,"):
+        kernel(np.zeros((22, 2), np.int32), numbers(20), 20, threads=22)
+
+
 def test_the_mask_survives_a_call_of_the_host(monkeypatch):
     """Here LLVM keeps the mask in the register that passes it, for the SSE2 code."""
     monkeypatch.setenv("ANYMETAL_CPU_TARGET", "x86-64" if LEVELS else "")

@@ -299,6 +299,45 @@ def test_a_product_sees_what_the_one_before_stored_to_its_factor(kernel, place):
     np.testing.assert_array_equal(out, expected)
 
 
+def test_a_product_sees_what_another_lane_stored_through_its_own_pointer(kernel):
+    body = """
+      threadgroup float shared[128];
+      for (uint n = lane; n < 128; n += 32) shared[n] = 0;
+      simdgroup_float8x8 a = simdgroup_float8x8(2), b, c;
+      b.thread_elements()[0] = b.thread_elements()[1] = lane;
+      threadgroup float* own = shared + lane;
+      for (uint step = 0; step < steps; step++, own += 33) {
+        simdgroup_barrier(mem_flags::mem_threadgroup);
+        simdgroup_multiply(c, a, b);
+        own[0] = c.thread_elements()[0];
+        simdgroup_barrier(mem_flags::mem_threadgroup);
+        b.thread_elements()[0] = own[1];
+        simdgroup_multiply(b, a, b);
+      }
+      out[lane] = b.thread_elements()[0];"""
+    out = np.zeros(32, np.float32)
+    kernel("device float* out, constant uint& steps", body)(out, 2, threads=32)
+    np.testing.assert_array_equal(out, [*range(2 * 16, 32 * 16, 16), 0, 0])
+
+
+def test_threads_that_walk_their_own_rows_may_carry_three_bytes_of_bit_fields(kernel):
+    body = """
+      Fields fields = first[i];
+      for (uint k = 0; k <= i % n; k++) fields.sum += rows[i * n + k];
+      out[i] = fields.sum | fields.rest << 12;"""
+    walk = kernel(
+        "device uint* out, const device Fields* first, const device uchar* rows, constant uint& n",
+        body,
+        "struct __attribute__((packed)) Fields { uint sum : 12, rest : 12; };",
+    )
+    rng, out = np.random.default_rng(0), np.zeros(40, np.uint32)
+    first, rows = rng.integers(0, 256, (40, 3), np.uint8), rng.integers(0, 256, (40, 9), np.uint8)
+    walk(out, first, rows, 9, threads=40)
+    rest, start = np.divmod(first @ [1, 1 << 8, 1 << 16], 4096)
+    sums = start + rows.cumsum(1, int)[np.arange(40), np.arange(40) % 9]
+    np.testing.assert_array_equal(out, sums % 4096 | rest << 12)
+
+
 @pytest.mark.parametrize(("name", "dtype"), [("uchar", "u1"), ("float", "f4"), ("long", "i8")])
 def test_lanes_at_a_long_constant_stride_read_their_own_elements(kernel, name, dtype):
     body = "out[i] = a[i * 67 + k] + a[(i + k) % n * 67];"

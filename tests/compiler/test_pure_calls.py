@@ -104,6 +104,24 @@ kernel void drops(device uint* out, device const uint* x, constant uint& n,
   EIGHT_TIMES(TWICE(sum += mix_if(x[at], at < n); at++;))
   out[i] = sum;
 }
+
+struct Three { uint a, b, c; };
+void churn(thread Three& t) {
+  for (int i = 0; i < 20; i++) t = {t.a * t.a + (t.c >> 3), t.b * 5 ^ t.a, t.c + t.b};
+}
+kernel void apart(device uint* out, uint i [[thread_position_in_grid]]) {
+  Three many = {i, 0, 1}, t[2] = {{i, 1, 1}, {i, 2, 1}};
+  EIGHT_TIMES(TWICE(TWICE(churn(many);)))
+  churn(t[0]);
+  churn(t[1]);
+  simdgroup_float8x8 left, product;
+  left.thread_elements()[0] = t[0].a % 64;
+  left.thread_elements()[1] = t[1].a % 64;
+  simdgroup_multiply(product, left, simdgroup_float8x8(1));
+  out[i] = product.thread_elements()[0];
+  for (int k = 0; k < 2; k++) out[32 * k + 32 + i] = t[k].b + t[k].c;
+  out[96 + i] = many.a;
+}
 """
 
 
@@ -168,3 +186,13 @@ def test_a_helper_may_read_a_buffer_and_take_its_length_as_an_argument(device):
     for _ in range(15):
         expected = sum(expected[:, [k]] * np.roll(x, k, 1) for k in range(16))
     np.testing.assert_array_equal(out, expected)
+
+
+def test_results_that_are_used_far_apart_outlast_the_next_call(device):
+    assert launch.specialised(SOURCE, "apart").ir.count("define ") == 2
+    out = np.zeros((4, 32), np.uint32)
+    library(device).apart(out, threads=32)
+    a, b, c = np.arange(32, dtype="u4"), np.uint32([[1], [2]]), np.uint32([1])
+    for _ in range(20):
+        a, b, c = a * a + (c >> 3), b * 5 ^ a, c + b
+    np.testing.assert_array_equal(out[:3], [a[0] % 64, *b + c])

@@ -159,6 +159,22 @@ def test_simd_groups_that_take_different_ways_meet_at_each_barrier(size):
     np.testing.assert_array_equal(out, np.where(stays, value + y + 7 * z, 0))
 
 
+def test_barriers_may_lie_between_reads_that_are_sure_to_end_the_kernel():
+    source = f"""{HEAD} kernel void k(device uint* out, constant uint& is_large, INDEX) {{
+      threadgroup uint cells[64];
+      cells[t] = t;
+      BARRIER;
+      uint far = 70;
+      if (is_large) {{ out[t] = cells[far]; BARRIER; out[t] += cells[far + 1]; }}
+      out[t] += cells[63 - t];
+    }}"""
+    kernel, out = anymetal.compile_shader(source).k, np.zeros(64, np.uint32)
+    kernel(out, 0, threads=64, group_size=64)
+    np.testing.assert_array_equal(out, np.arange(64)[::-1])
+    with pytest.raises(anymetal.KernelError, match="cells"):
+        kernel(out, 1, threads=64, group_size=64)
+
+
 @pytest.mark.parametrize("sanitize", [False, True])
 @pytest.mark.parametrize("groups", [(1, 700, 1), (1, 1, 700), (3, 5, 70), (2, 1, 300)])
 def test_many_short_rows_of_threadgroups_each_know_their_place(groups, sanitize):

@@ -226,3 +226,24 @@ def test_a_vector_is_read_anew_after_a_flag_that_another_simd_group_may_have_set
 )
 def test_a_loop_whose_lanes_or_length_depend_on_its_results_has_no_quick_version(inside):
     assert not streaming_plans(matvec(inside=inside), "k")
+
+
+def test_with_fast_maths_a_fraction_that_is_added_to_a_byte_is_not_lost(device):
+    source = """#include <metal_stdlib>
+    using namespace metal;
+    kernel void k(device float4* out, const device uchar* w, constant uint& n,
+                  uint lane [[thread_index_in_simdgroup]]) {
+      float4 most = -999;
+      for (uint k = lane; k < n; k += 32) {
+        const device uchar* run = w + ulong(k) * 8;
+        most = max(most, float4(char(run[0]) + 0.25f, float(char(run[2])) + float(char(run[4])),
+                                0.25f - (run[5] - 32), float(run[6] - 100) - 0.125f));
+      }
+      out[lane] = most;
+    }"""
+    assert streaming_plans(source, "k")
+    w, out = np.random.default_rng(0).integers(0, 256, (3, 32, 8), "u1"), np.zeros((32, 4), "f4")
+    anymetal.compile_shader(source, device=device, fast_math=True).k(out, w, 96, threads=32)
+    signed, unsigned = w.view("i1").T.astype(float), w.T.astype(float)
+    terms = [signed[0] + 0.25, signed[2] + signed[4], 32.25 - unsigned[5], unsigned[6] - 100.125]
+    np.testing.assert_array_equal(out.T, np.max(terms, axis=2))

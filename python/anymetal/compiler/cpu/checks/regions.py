@@ -9,7 +9,7 @@ from ...bounds.guards import fits, guard, load_inside_part
 from ...ir import edit, effects, entry
 from ...ir.builder import Builder
 from ...ir.threadgroup import threadgroup_layout
-from ...ir.types import I32, I64, VOID
+from ...ir.types import I1, I32, I64, VOID
 from ...ir.values import Argument, Const, Function, Instr, Module, Value, uniform_bits, zero
 from .. import abi
 from ..abi import LANES
@@ -100,7 +100,9 @@ class Regions:
         If one of the `checks` only limits the address's index, the result takes its place there.
         """
         if step := self._single_step(region, address):
-            return self._holds_step(builder, region, step, size, checks or [])
+            inside = self._holds_step(builder, region, step, size, checks or [])
+            # Code after an access that is sure to end the kernel needs a way in, for its barriers.
+            return builder.emit("freeze", I1, inside) if uniform_bits(inside) == 0 else inside
         start, room = self.limits(builder, region, size)
         if address.type.kind == "vector":
             start, room = builder.splat(start, LANES), builder.splat(room, LANES)

@@ -23,7 +23,6 @@ class Calls:
         self._lanes, self._callees = lanes, callees
         self._slots: dict[Value, Value] = {}
         self._free: dict[int, list[Value]] = collections.defaultdict(list)  # by element size
-        self._results: dict[Instr, list[Value]] = {}  # a call's slots
         self._taken: dict[Instr, dict[int, Instr]] = collections.defaultdict(dict)
         # Slots last to the end of a block, or to a barrier, where other SIMD groups take them.
         self._last_call: dict[tuple[Instr, Value], bool] = {}
@@ -48,7 +47,7 @@ class Calls:
             if arg not in self._slots:
                 self._slots[arg] = self._take_slot(arg.type.size)
                 builder.store(self._slots[arg], lanes.vector(arg), ALIGNMENT)
-        results = self._results[instr] = [self._take_slot(t.size) for t in instr.type.fields]
+        results = [self._take_slot(t.size) for t in instr.type.fields]
         given = (self._slots[arg] for arg in instr.args)
         call = builder.call(
             self._callees.for_all(instr.name), VOID, lanes.bits(mask), *given, *results
@@ -57,7 +56,9 @@ class Calls:
             if self._last_call[instr, arg]:
                 self._free[arg.type.size].append(self._slots.pop(arg))
         for index, (slot, type_) in enumerate(zip(results, instr.type.fields, strict=True)):
-            result = self._taken[instr].get(index)
+            # Other passes may have put another call, which takes the slot, before the result.
+            if result := self._taken[instr].get(index):
+                lanes.values[result] = builder.load(wide(type_), slot, ALIGNMENT)
             if result and not self._last_call[instr, result]:
                 self._slots[result] = slot
             else:
@@ -65,11 +66,10 @@ class Calls:
         return call
 
     def result(self, instr: Instr, call: Instr) -> Value:
-        """It comes before any other call."""
         lanes, (index,) = self._lanes, instr.indices
-        if call not in lanes.varying:
-            return lanes.builder.member(lanes.values[call], index)
-        return lanes.builder.load(wide(instr.type), self._results[call][index], ALIGNMENT)
+        if call in lanes.varying:
+            return lanes.values[instr]
+        return lanes.builder.member(lanes.values[call], index)
 
     def _take_slot(self, size: int) -> Value:
         if self._free[size]:

@@ -61,9 +61,6 @@ def run_in_phases(builder: Builder, once: Builder, body: Body, count: Value) -> 
     """Go on from the builder's block, and leave it in one where all SIMD groups have finished."""
     stops = sorted(body.stops, key=lambda stop: not stop.waits)
     phases, place = _find_phases(body, stops), 0
-    # What follows an access that is sure to end the kernel belongs to no phase.
-    dead = set(body.blocks).difference(*(phase.blocks for phase in phases))
-    builder.function.blocks = [block for block in builder.function.blocks if block not in dead]
     while place != _FINISHED:
         phase = next(phase for phase in phases if place in phase.starts)
         if len(phase.starts) > 1 or len(phase.ends) != 1:

@@ -68,6 +68,8 @@ class _Extents:
         (root, first), (other, second) = self._of(store, block), self._of(load, block)
         if root != other:
             return not (isinstance(root, str) and isinstance(other, str))
+        if isinstance(root, Instr):  # another lane's may be any distance away
+            return True
         is_modest = all(abs(end) < _MODEST for end in (*first, *second))
         return not is_modest or (first[0] < second[1] and second[0] < first[1])
 

@@ -53,7 +53,7 @@ def _merge(
         return
     certain = _first_loads(end)
     twins = {load: certain.get((load.args[0], load.type)) for s in sides for load in _loads(s)}
-    if not twins or not all(twins.values()):
+    if not twins or not all(twin and _can_replace(twin, load) for load, twin in twins.items()):
         return
     # A side used their addresses, and is not the only way to the end, so these exist before it.
     hoisted = list(dict.fromkeys(twin for twin in twins.values() if twin))
@@ -67,6 +67,12 @@ def _merge(
     head.instrs += [instr for instr in end.instrs[len(end.phis) :] if instr not in hoisted]
     for phi in (phi for target in head.successors for phi in target.phis):
         phi.blocks = [head if block is end else block for block in phi.blocks]
+
+
+def _can_replace(twin: Instr, load: Instr) -> bool:
+    """Nothing follows the value of a read that is fatal, so only its own check gives the error."""
+    is_fatal = load.check and load.check.fatal
+    return not is_fatal or not twin.check or twin.check.fatal
 
 
 def _first_loads(block: Block) -> dict[tuple[Value, object], Instr]:

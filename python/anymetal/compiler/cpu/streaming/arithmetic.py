@@ -103,7 +103,9 @@ def _byte_as_float(builder: Builder, held: Value, flipped: int, added: int) -> V
     assert isinstance(power, Const)
     byte = builder.binary("and", word, 0xFF << place)
     bits = builder.binary("xor", byte, power.bits | flipped << place)
-    return builder.binary("fsub", builder.from_bits(bits, FLOAT), 2 ** (23 - place) - added)
+    number = builder.binary("fsub", builder.from_bits(bits, FLOAT), 2 ** (23 - place) - added)
+    # With fast maths, LLVM would add a later constant to this large one, and round it away.
+    return builder.intrinsic("arithmetic.fence", number)
 
 
 def _converted_byte(builder: Builder, source: Type, held: Value) -> Value | None:

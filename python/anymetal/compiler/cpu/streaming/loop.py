@@ -158,15 +158,11 @@ class StreamingLoop:
             values.run(work)
             new = {self._buffers[old]: (old, values.of(v)) for old, v in plan.results.items()}
             for buffer, (old, value) in new.items():
-                slot, stored = (
-                    self._slot(buffer, old, part),
-                    self._resized(value, stored_as(old.type)),
-                )
-                former = self._builder.load(stored.type, slot, stored.type.size)
+                stored = self._resized(value, stored_as(old.type))
+                slot, align = self._slot(buffer, old, part), min(stored.type.size, _LINE)
+                former = self._builder.load(stored.type, slot, align)
                 former = self._builder.emit("freeze", former.type, former)
-                self._builder.store(
-                    slot, self._builder.select(active, stored, former), stored.type.size
-                )
+                self._builder.store(slot, self._builder.select(active, stored, former), align)
 
         self._for_each_part(bits, one_part)
 

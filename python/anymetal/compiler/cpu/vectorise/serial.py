@@ -9,13 +9,18 @@ import functools
 
 from ...ir import effects
 from ...ir.cfg import Loop
-from ...ir.types import I1, I8, I32
+from ...ir.types import I32, Type, integer
 from ...ir.values import ACCESSES, FALSE, Block, Const, Instr, Value, zero
 from ..access_kinds import AccessKind
 from ..checks.bounds import Bounds
 from ..checks.sweeps import Sweeps
 from ..lanes import FULL, Lanes, wide
 from ..operations import apply
+
+
+def _in_memory(type_: Type) -> Type:
+    """A vector of bools, or of the 24 bits of some bit-fields, would be stored with no gaps."""
+    return integer(8 * type_.size) if type_.kind == "int" else type_
 
 
 class SerialLoop:
@@ -86,7 +91,7 @@ class SerialLoop:
         )
         results = {}
         for value, buffer in buffers.items():
-            type_ = I8 if value.type is I1 else value.type
+            type_ = _in_memory(value.type)
             loaded = builder.load(wide(type_) if varies[value] else type_, buffer)
             results[value] = self._restored(builder.emit("freeze", loaded.type, loaded), value)
         return results, results.pop(taken)
@@ -112,10 +117,11 @@ class SerialLoop:
         return list(found)
 
     def _storable(self, value: Value) -> Value:
-        return self.builder.resize(value, I8) if value.type.element is I1 else value
+        element = value.type.element
+        return self.builder.resize(value, _in_memory(element)) if element.kind == "int" else value
 
     def _restored(self, stored: Value, like: Value) -> Value:
-        return self.builder.resize(stored, I1) if like.type is I1 else stored
+        return self.builder.resize(stored, like.type) if like.type.kind == "int" else stored
 
     def _copy(self, values: dict[Value, Value], lane: Value, unchecked: set[Instr]) -> list[Block]:
         """Write the loop for one thread. Returns a block for each exit, not yet started."""
