@@ -52,6 +52,12 @@ class Address(NamedTuple):
     root: Value
     steps: list[tuple[Value, int]]
 
+    @property
+    def fixed_offset(self) -> int | None:
+        """The bytes from the root, if all indices are constants."""
+        known = [index.signed * scale for index, scale in self.steps if isinstance(index, Const)]
+        return sum(known) if len(known) == len(self.steps) else None
+
 
 def address_of(pointer: Value) -> Address:
     steps = []

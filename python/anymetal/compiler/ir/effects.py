@@ -37,7 +37,7 @@ HIDDEN = "anymetal.hidden"
 # (local, depth) is a recursive function's variable at one depth: see specialise/calls/recursion.py.
 IN_FRAME = "anymetal.in_frame"
 # Starts the name of a function that only computes: see specialise/calls/pure.py. Once a kernel is
-# scalarised, such a call gives a struct of scalars, and the `extractvalue`s follow it at once.
+# scalarised, such a call gives a struct of scalars, and its block has the `extractvalue`s.
 PURE = "anymetal.pure."
 # The maximum over the active lanes, by which that pass chooses the lanes that go next.
 NEXT_TURN = "anymetal.reduce.umax.turn"
@@ -145,6 +145,11 @@ def moved_type(access: Instr) -> Type:
 
 def is_atomic(access: Instr) -> bool:
     return access.op in ("atomicrmw", "cmpxchg") or "atomic" in access.flags
+
+
+def is_plain_access(instr: Instr) -> bool:
+    """Whether it is a load or a store that is neither volatile nor atomic."""
+    return instr.op in ("load", "store") and not {"volatile", "atomic"} & set(instr.flags)
 
 
 def changes_first_argument(instr: Instr) -> bool:

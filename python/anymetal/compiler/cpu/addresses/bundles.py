@@ -49,7 +49,7 @@ def find_bundles(block: Block, varying: set[Value]) -> dict[Instr, Bundle]:
     for instr in block.instrs:
         if instr.op != "load" and not effects.writes(instr):
             continue
-        plain = instr.op in ("load", "store") and not {"volatile", "atomic"} & set(instr.flags)
+        plain = effects.is_plain_access(instr)
         wanted = plain and instr.args[0] in varying and instr.space != PRIVATE
         address = address_sum(instr.args[0]) if wanted else None
         own_key = (instr.op, address.key) if address else None

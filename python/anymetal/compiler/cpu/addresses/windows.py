@@ -154,7 +154,7 @@ def load(
 
 
 def touch(builder: Builder, start: Value, size: int) -> None:
-    """AMD's processors foresee no masked access, but they do once its lines are prefetched."""
+    """Prefetch these bytes into the first cache."""
     for offset in range(0, size, _LINE):
         builder.call("llvm.prefetch.p0", VOID, builder.gep(start, offset), *_FOR_READING)
 

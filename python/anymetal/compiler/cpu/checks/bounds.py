@@ -132,12 +132,12 @@ class Bounds:
         if not (load.check and load.check.fatal) or load.space != CONSTANT or effects.writes(load):
             return None
         regions, once, region = self.regions, self.driver.once, self.regions.of(load)
-        root, steps = address_of(address)
-        offsets = [index.signed * scale for index, scale in steps if isinstance(index, Const)]
+        place = address_of(address)
+        root, offset = place.root, place.fixed_offset
         is_buffer = region.kind == BUFFER and root is self.driver.buffer(region.place)
-        if not is_buffer or len(offsets) < len(steps):
+        if not is_buffer or offset is None:
             return None
-        address, group = once.gep(root, sum(offsets)), self._group([(0, load)])
+        address, group = once.gep(root, offset), self._group([(0, load)])
         group = group if group.are_fatal else Neighbours([(0, load)])
 
         def verify() -> None:

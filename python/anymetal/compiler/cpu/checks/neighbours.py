@@ -42,7 +42,7 @@ def find_neighbours(block: Block, bundles: dict[Instr, Bundle]) -> dict[Instr, N
                 key: group for key, group in open_groups.items() if not _ends(instr, group)
             }
         bundle = bundles.get(instr)
-        if not instr.check or not _is_plain(instr) or instr in taken:
+        if not instr.check or not effects.is_plain_access(instr) or instr in taken:
             continue
         if bundle and not bundle.exact:
             continue
@@ -60,10 +60,6 @@ def find_neighbours(block: Block, bundles: dict[Instr, Bundle]) -> dict[Instr, N
         open_groups[key] |= added
     found = [Neighbours(((at, m) for m, at in g.items()), block) for g in groups if len(g) > 1]
     return {member: neighbours for neighbours in found for member in neighbours.offsets}
-
-
-def _is_plain(instr: Instr) -> bool:
-    return instr.op in ("load", "store") and not {"volatile", "atomic"} & set(instr.flags)
 
 
 def _ends(write: Instr, group: dict[Instr, int]) -> bool:

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from ...ir import edit, types
+from ...ir import edit, effects, types
 from ...ir.effects import moved_type
 from ...ir.types import CONSTANT, DEVICE, I32, I64, PTR, VOID, Type
 from ...ir.values import TRUE, Function, Instr, Value, zero
@@ -102,7 +102,7 @@ class Memory:
             result.flags = ("invariant",)
 
     def _single(self, instr: Instr, mask: Value) -> None:
-        if instr.space not in OWNED and {"volatile", "atomic"} & set(instr.flags):
+        if instr.space not in OWNED and not effects.is_plain_access(instr):
             self.builder.emit("fence", VOID).name = "compiler"  # another worker may be waiting
         result = self._single_route(instr, mask)
         if instr.op == "load":
@@ -193,6 +193,7 @@ class Memory:
             return lanes.either(holds, whole, otherwise)
         simple = solid and plan.run == 1 and (not units or padded or target.mask_registers)
         if simple and (maskable or padded):
+            # AMD's processors foresee no masked access, but they do once its lines are prefetched.
             if instr.space == DEVICE and not lanes.is_large:
                 for start, length in zip(plan.starts, plan.lengths, strict=True):
                     windows.touch(builder, start, length * plan.unit.size)

@@ -83,7 +83,7 @@ def _reorder(block: Block, extents: _Extents, replacements: dict[Value, Value]) 
     for instr in instrs:
         has_begun |= products.is_product(instr)
         instr.args = [replacements.get(arg, arg) for arg in instr.args]
-        is_plain = not {"volatile", "atomic"} & set(instr.flags)
+        is_plain = effects.is_plain_access(instr)
         if instr.op == "store" and is_plain and has_begun:
             waiting.append(instr)
             continue
@@ -92,9 +92,9 @@ def _reorder(block: Block, extents: _Extents, replacements: dict[Value, Value]) 
         ):
             block.instrs += waiting
             waiting, known = [], {}
-        if instr.op == "load" or instr.op in CASTS:
+        if (instr.op == "load" and is_plain) or instr.op in CASTS:
             key = instr.op, instr.type, instr.args[0], instr.check and instr.check.fatal
-            if is_plain and known.setdefault(key, instr) is not instr:
+            if known.setdefault(key, instr) is not instr:
                 replacements[instr] = known[key]
                 continue
         block.instrs.append(instr)

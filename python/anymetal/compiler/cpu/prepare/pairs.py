@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 
-from ...ir import edit
+from ...ir import edit, effects
 from ...ir.builder import Builder
 from ...ir.types import I32, I64, VOID
 from ...ir.values import Argument, Const, Function, Instr, Undef, Value
@@ -29,8 +29,8 @@ def _has_halves(instr: Instr) -> bool:
     """Whether it works on the halves of its operands separately, at no extra cost."""
     if any(isinstance(arg, Argument) and arg.type is I64 for arg in instr.args):
         return False
-    if instr.op in ("load", "store"):
-        return not {"volatile", "atomic"} & set(instr.flags)
+    if effects.is_plain_access(instr):
+        return True
     if instr.op == "zext":
         return instr.args[0].type is I32
     moves = instr.op in ("phi", "select", "freeze", "or", "and")

@@ -13,7 +13,7 @@ from ...ir import cfg, edit, effects
 from ...ir.builder import Builder
 from ...ir.effects import moved_type
 from ...ir.origins import Origin, Origins
-from ...ir.values import ACCESSES, Block, Const, Function, Instr, Value
+from ...ir.values import ACCESSES, Block, Function, Instr, Value
 from ..lanes import address_of
 
 _MOST_ELEMENTS = 32
@@ -39,11 +39,12 @@ def _fixed_elements(block: Block, origins: Origins) -> _Elements:
     found: _Elements = {}
     others: set[Origin] = set(origins.escaped)
     for instr in (instr for instr in block.instrs if instr.op in ACCESSES):
-        root, steps = address_of(instr.args[0])
-        offsets = [index.signed * scale for index, scale in steps if isinstance(index, Const)]
-        is_fixed = isinstance(root, Instr) and root.op == "alloca" and len(offsets) == len(steps)
-        if is_fixed and instr.op in ("load", "store") and set(instr.flags) <= {"copy"}:
-            found.setdefault((root, sum(offsets)), []).append(instr)
+        address = address_of(instr.args[0])
+        root, offset = address.root, address.fixed_offset
+        is_private = isinstance(root, Instr) and root.op == "alloca"
+        is_plain = instr.op in ("load", "store") and set(instr.flags) <= {"copy"}
+        if is_private and is_plain and offset is not None:
+            found.setdefault((root, offset), []).append(instr)
         else:
             others |= origins.of(instr.args[0])
     for (root, offset), accesses in found.items():

@@ -123,9 +123,8 @@ def _step(loop: Loop, value: Value) -> int | None:
 
 
 def _runs_alone(instr: Instr, stores_may_move: bool) -> bool:
-    if instr.op in ("load", "store"):
-        plain = not {"volatile", "atomic"} & set(instr.flags)
-        return plain and (instr.op == "load" or instr.space == PRIVATE or stores_may_move)
+    if effects.is_plain_access(instr):
+        return instr.op == "load" or instr.space == PRIVATE or stores_may_move
     is_control = instr.op in ("phi", "leave", "br", "switch")
     return is_control or instr.calls((effects.STRAY, effects.REGION)) or effects.is_pure(instr)
 

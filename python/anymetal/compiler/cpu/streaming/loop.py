@@ -16,10 +16,11 @@ from collections.abc import Callable, Sequence
 
 from ...ir import types
 from ...ir.cfg import Loop
-from ...ir.types import I1, I8, I16, I32, I64, PTR, VOID, Type
+from ...ir.types import I1, I8, I16, I32, I64, PTR, Type
 from ...ir.values import FALSE, TRUE, Block, Const, Instr, Value, zero
 from ..abi import LANES
 from ..addresses.spaces import OWNED
+from ..addresses.windows import touch
 from ..checks.bounds import Bounds
 from ..lanes import FULL, Lanes, constants, wide
 from ..operations import apply
@@ -32,7 +33,6 @@ from .scratch import Scratch
 _LINE = 64
 _CHUNK = 16
 _MOST_ENTRIES, _MOST_TABLE_BYTES = 128, 1 << 18
-_FOR_READING_INTO_LEVEL_1 = [Const(I32, 0), Const(I32, 3), Const(I32, 1)]
 
 
 class StreamingLoop:
@@ -193,11 +193,7 @@ class StreamingLoop:
 
     def _prefetch(self, area: Area, start: Value, part: Value) -> None:
         builder, share = self._builder, area.size * self._width // LANES
-        start = builder.gep(start, part, share)
-        for offset in range(0, share, _LINE):
-            builder.call(
-                "llvm.prefetch.p0", VOID, builder.gep(start, offset), *_FOR_READING_INTO_LEVEL_1
-            )
+        touch(builder, builder.gep(start, part, share), share)
 
     # Bounds
 

@@ -201,12 +201,11 @@ def _is_always_readable(area: Area, start: Value, around: Surroundings) -> bool:
         return False
     if area.members[0].load.space in OWNED:
         return area.size <= abi.PADDING
-    root, steps = address_of(start)
-    name = around.roots.get(root)
-    offsets = [index.signed * scale for index, scale in steps if isinstance(index, Const)]
-    if not isinstance(name, str) or name not in around.variables or len(offsets) < len(steps):
+    address = address_of(start)
+    name, offset = around.roots.get(address.root), address.fixed_offset
+    if not isinstance(name, str) or name not in around.variables or offset is None:
         return False
-    return 0 <= sum(offsets) <= around.variables[name].held.size - area.size
+    return 0 <= offset <= around.variables[name].held.size - area.size
 
 
 def _comes_first(loop: Loop, graph: Graph) -> bool:
