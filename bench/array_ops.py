@@ -240,8 +240,10 @@ class Cases:
         yield case("transposed matrix by vector", square.T, vector)
         yield case("vector by matrix", vector, square)
         yield case("vector by vector", square.ravel(), self.square(second=True).ravel())
-        for width in (16, 100):
-            yield case(f"N x {width} by a vector", self.array(_F32, -1, width), vector[:width])
+        for width in (3, 16, 100):
+            tall = self.array(_F32, -1, width)
+            yield case(f"N x {width} by a vector", tall, vector[:width])
+            yield case(f"a vector by N x {width}", self.array(_F32, len(tall), second=True), tall)
         for few in (4, 16):
             yield case(f"{few} rows by a matrix", *factors(few, side, side))
             yield case(f"a matrix by {few} columns", *factors(side, side, few))

@@ -104,7 +104,38 @@ struct Binary {
   }
 };
 
+// Python's // or % by one integer, other than 0, with a multiplication in the place of the division
+// (Granlund and Montgomery, "Division by invariant integers using multiplication", figure 4.1).
+struct ByNumber {
+  ulong divisor;
+  ulong multiplier;  // for its magnitude
+  uchar first_shift;
+  uchar second_shift;
+  bool is_signed;
+  bool wants_remainder;
+
+  static uchar high_half(uchar a, uchar b) { return uchar(ushort(a * b) >> 8); }
+  static ushort high_half(ushort a, ushort b) { return ushort(uint(a) * b >> 16); }
+  static uint high_half(uint a, uint b) { return metal::mulhi(a, b); }
+  static ulong high_half(ulong a, ulong b) { return metal::mulhi(a, b); }
+
+  // x // -d is -x // d, and for a negative x, x // d is ~(~x / d). Unsigned arithmetic wraps.
+  template <typename T>
+  T operator()(T x) const {
+    using U = metal::make_unsigned_t<T>;
+    constexpr uint top = 8 * sizeof(T) - 1;
+    const U signs = is_signed ? U(~0ul) : U(0), negates = U(T(divisor) >> top) & signs;
+    const U inverted = U(x) ^ negates, turned = U(inverted - negates);
+    const U flip = U(T(turned & inverted) >> top) & signs, dividend = turned ^ flip;
+    const U high = high_half(dividend, U(multiplier));
+    const U sum = U(high + (U(dividend - high) >> (first_shift & 1)));
+    const U quotient = U(sum >> (second_shift & top)) ^ flip;
+    return wants_remainder ? T(U(x) - U(1u * quotient * U(divisor))) : T(quotient);
+  }
+};
+
 // Unsigned integers use the kernels of the signed ones wherever the bits come out the same.
 ANYMETAL_STRIDED_UNARY_KERNELS(unary, Unary, ANYMETAL_FLOAT_TYPES)
 ANYMETAL_STRIDED_UNARY_KERNELS(unary, Unary, ANYMETAL_SIGNED_TYPES)
+ANYMETAL_STRIDED_UNARY_KERNELS(by_number, ByNumber, ANYMETAL_SIGNED_TYPES)
 ANYMETAL_STRIDED_BINARY_KERNELS(binary, Binary, ANYMETAL_NUMBER_TYPES)

@@ -14,7 +14,10 @@ struct Product {
   long rows;
   long columns;
   long depth;
-  long part;  // of the depth
+  long part;    // of the depth
+  long2 block;  // the rows and columns that a threadgroup makes
+  ulong down;   // the blocks in a column of one result
+  ulong across;
 
   long depth_from(long first) const { return metal::min(depth - first, part); }
 
@@ -116,6 +119,36 @@ template <typename T>
   }
 }
 
+// The share of a threadgroup that is one SIMD group. The grid's x or its y counts those down, then
+// across, then along the batch.
+struct Share {
+  long3 at;  // its first element in each array
+  long depth;
+  uint height;
+  uint width;
+};
+
+inline Share share_of(uint2 group, Product size, constant long* shape, constant long4* strides,
+                      uint rank) {
+  const ulong strip = anymetal::detail::quotient(group.x + group.y, size.down);
+  const ulong matrix = anymetal::detail::quotient(strip, size.across);
+  const long row = long(group.x + group.y - strip * size.down) * size.block.x;
+  const long column = long(strip - matrix * size.across) * size.block.y;
+  const long4 start = anymetal::strided_offset(matrix, shape, strides, rank);
+  const long3 inside =
+      size.row_strides * long3(row, row, 0) + size.column_strides * long3(column, 0, column);
+  return {start.xyz + inside, size.depth_from(start.w),
+          uint(metal::min(size.rows - row, size.block.x)),
+          uint(metal::min(size.columns - column, size.block.y))};
+}
+
+#define THIN_PARAMETERS                                                                      \
+  device void *out [[buffer(0)]], const device T *a [[buffer(1)]],                           \
+      const device T *b [[buffer(2)]], constant long *shape [[buffer(3)]],                   \
+      constant long4 *strides [[buffer(4)]], constant uint &rank [[buffer(5)]],              \
+      constant Product &product [[buffer(6)]], uint2 group [[threadgroup_position_in_grid]], \
+      uint lane [[thread_index_in_simdgroup]]
+
 template <typename T>
 inline float4 four_of(const device T* x, long4 places) {
   return float4(float(x[places.x]), float(x[places.y]), float(x[places.z]), float(x[places.w]));
@@ -163,92 +196,166 @@ inline void thin_block(device void* out, const device T* a, const device T* b, P
   }
 }
 
-// One row of 256 columns. It only reads b, and goes faster with more of each of its rows.
+// For results too small or too thin to fill a tile, and any strides. A block has at most 64
+// columns.
 template <typename T>
-inline void long_row(device void* out, const device T* a, const device T* b, Product size, long3 at,
-                     long depth, uint lane) {
-  const long4 places = long4(0, 32, 64, 96);
-  const device T* left = a + at.y;
-  const device T* right = b + at.z + lane;
-  float4 sums = 0.0f, later_sums = 0.0f;
-  for (long k = 0; k < depth; ++k, left += size.column_strides.y, right += size.row_strides.z) {
-    const float4 factor = float(*left);
-    sums = metal::fma(factor, four_of(right, places), sums);
-    later_sums = metal::fma(factor, four_of(right + 128, places), later_sums);
-  }
+kernel void thin_products(THIN_PARAMETERS) {
+  const Product size = product;
+  const Share share = share_of(group, size, shape, strides, rank);
 #pragma unroll 1
-  for (uint i = lane; i - lane < 256; i += 32) {
-    size.store<T>(out, at.x, size.column_strides.x, i, sums.x);
-    sums = float4(sums.yzw, later_sums.x);
-    later_sums = later_sums.yzww;
+  for (uint row = 0; row < share.height; row += 4) {
+    const long3 at = share.at + size.row_strides * long3(row, row, 0);
+    thin_block(out, a, b, size, at, metal::min(share.height - row, 4u), share.width, share.depth,
+               lane);
   }
 }
 
-// For results too small or too thin to fill a tile, and any strides. A threadgroup is one SIMD
-// group, which makes 16 rows of 64 columns, or 256 columns of a single row. The grid's x or its y
-// counts those down, then across, then along the batch.
-template <typename T>
-kernel void thin_products(device void* out [[buffer(0)]], const device T* a [[buffer(1)]],
-                          const device T* b [[buffer(2)]], constant long* shape [[buffer(3)]],
-                          constant long4* strides [[buffer(4)]], constant uint& rank [[buffer(5)]],
-                          constant Product& product [[buffer(6)]],
-                          uint2 group [[threadgroup_position_in_grid]],
-                          uint lane [[thread_index_in_simdgroup]]) {
-  const Product size = product;
-  const long span = size.rows == 1 ? 256 : 64;
-  const ulong down = ulong(size.rows + 15) / 16;
-  const ulong across = ulong(size.columns + span - 1) >> (size.rows == 1 ? 8 : 6);
-  const ulong strip = anymetal::detail::quotient(group.x + group.y, down);
-  const ulong matrix = anymetal::detail::quotient(strip, across);
-  long row = long(group.x + group.y - strip * down) * 16;
-  long column = long(strip - matrix * across) * span;
-  const long bottom = metal::min(row + 16, size.rows),
-             end = metal::min(column + span, size.columns);
-  const long4 start = anymetal::strided_offset(matrix, shape, strides, rank);
-  const long depth = size.depth_from(start.w);
+template <uint count, typename T>
+inline float add_column(float sum, thread const float (&factors)[count], const device T* column,
+                        long stride) {
+#pragma unroll
+  for (uint k = 0; k < count; ++k) sum = metal::fma(factors[k], float(column[k * stride]), sum);
+  return sum;
+}
+
+// Adds multiples of `count` rows of b to a thread's sums, whose columns lie 32 apart.
+template <uint count, typename T>
+inline void add_rows(thread float (&sums)[32], const device T* left, const device T* right,
+                     Product size, uint width, uint lane) {
+  float factors[count];
+#pragma unroll
+  for (uint k = 0; k < count; ++k) factors[k] = float(left[k * size.column_strides.y]);
+  const uint whole = width / 32;
+  right += lane;
 #pragma unroll 1
-  while (row < bottom && column < end) {
-    const long3 at = start.xyz + size.row_strides * long3(row, row, 0) +
-                     size.column_strides * long3(column, 0, column);
-    if (end - column == 256 && size.column_strides.z == 1) {
-      long_row(out, a, b, size, at, depth, lane);
-      return;
+  for (uint i = 0; i < whole; ++i, right += 32) {
+    sums[i % 32] = add_column(sums[i % 32], factors, right, size.row_strides.z);
+  }
+  if (lane < width % 32) {
+    sums[whole % 32] = add_column(sums[whole % 32], factors, right, size.row_strides.z);
+  }
+}
+
+// Where a is contiguous, and b is too and has few columns, the lanes take several of its rows.
+template <typename T>
+inline float narrow_sum(const device T* left, const device T* right, uint columns, long depth,
+                        uint lane) {
+  const uint together = 32 / columns;
+  const ushort own_row = ushort(lane / columns);
+  float sum = 0.0f;
+  for (long k = 0; k < depth; k += together) {
+    const uint count = uint(metal::min(depth - k, long(together)));
+    const float factor = lane < count ? float(left[k + lane]) : 0.0f;
+    const float next = lane < count * columns ? float(right[k * columns + lane]) : 0.0f;
+    sum = metal::fma(metal::simd_shuffle(factor, own_row), next, sum);
+  }
+  float total = 0.0f;
+  for (uint row = 0; row < together; ++row) {
+    total += metal::simd_shuffle(sum, ushort((row * columns + lane) % 32));
+  }
+  return total;
+}
+
+// For results of one row, where b's rows are contiguous. A block has at most 1,024 columns.
+template <typename T>
+kernel void row_products(THIN_PARAMETERS) {
+  const Product size = product;
+  const Share share = share_of(group, size, shape, strides, rank);
+  const device T* left = a + share.at.y;
+  const device T* right = b + share.at.z;
+  const long a_step = size.column_strides.y, b_step = size.row_strides.z;
+
+  float sums[32];
+  if (size.columns <= 8 && b_step == size.columns && a_step == 1) {
+    sums[0] = narrow_sum(left, right, share.width, share.depth, lane);
+  } else {
+    for (uint first = 0; first < share.width; first += 32) sums[first / 32 % 32] = 0.0f;
+    long k = 0;
+    for (; k + 8 <= share.depth; k += 8) {
+      add_rows<8>(sums, left + k * a_step, right + k * b_step, size, share.width, lane);
     }
-    const uint height = uint(metal::min(bottom - row, 4l));
-    thin_block(out, a, b, size, at, height, uint(metal::min(end - column, 64l)), depth, lane);
-    row += size.rows == 1 ? 0 : 4;
-    column += size.rows == 1 ? 64 : 0;
+    for (; k < share.depth; ++k) {
+      add_rows<1>(sums, left + k * a_step, right + k * b_step, size, share.width, lane);
+    }
+  }
+#pragma unroll 1
+  for (uint i = lane, step = 0; i < share.width; i += 32, ++step) {
+    size.store<T>(out, share.at.x, size.column_strides.x, i, sums[step % 32]);
   }
 }
 
-// For thin results where a's rows and b's columns are contiguous. A threadgroup is one SIMD group,
-// which makes 16 columns of one row, four at a time. The grid counts as that of thin_products.
-template <typename T>
-kernel void dot_products(device void* out [[buffer(0)]], const device T* a [[buffer(1)]],
-                         const device T* b [[buffer(2)]], constant long* shape [[buffer(3)]],
-                         constant long4* strides [[buffer(4)]], constant uint& rank [[buffer(5)]],
-                         constant Product& product [[buffer(6)]],
-                         uint2 group [[threadgroup_position_in_grid]],
-                         uint lane [[thread_index_in_simdgroup]]) {
-  const Product size = product;
-  const ulong across = ulong(size.columns + 15) / 16;
-  const ulong strip = anymetal::detail::quotient(group.x + group.y, size.rows);
-  const ulong matrix = anymetal::detail::quotient(strip, across);
-  const long row = long(group.x + group.y - strip * size.rows);
-  const long column = long(strip - matrix * across) * 16;
-  const long4 start = anymetal::strided_offset(matrix, shape, strides, rank);
-  const long depth = size.depth_from(start.w);
-  const uint width = uint(metal::min(size.columns - column, 16l));
+// The dot products of a's row with 8 of b's columns at a time, for a depth of at most 32 * steps.
+// `at` has the first element in each array. Returns how many of `width` columns it has made.
+template <uint steps, typename T>
+inline uint short_dots(device void* out, const device T* a, const device T* b, Product size,
+                       long3 at, uint width, uint lane) {
+  const uint depth = uint(size.depth);
+  float factors[steps];
+#pragma unroll
+  for (uint k = 0; k < steps; ++k) {
+    factors[k] = 32 * k + lane < depth ? float(a[at.y + 32 * k + lane]) : 0.0f;
+  }
+  const long stride = size.column_strides.z;
+  const device T* right = b + at.z + lane;
+#pragma unroll 1
+  for (uint first = 0; first + 8 <= width; first += 8, right += 8 * stride) {
+    float4 sums[2] = {};
+#pragma unroll
+    for (uint j = 0; j < 8; ++j) {
+#pragma unroll
+      for (uint k = 0; k < steps; ++k) {
+        const bool inside = k + 1 < steps || 32 * k + lane < depth;
+        const float next = inside ? float(right[j * stride + 32 * k]) : 0.0f;
+        sums[j / 4][j % 4] = metal::fma(factors[k], next, sums[j / 4][j % 4]);
+      }
+    }
+    const float4 low = metal::simd_sum(sums[0]), high = metal::simd_sum(sums[1]);
+    const float4 four = lane & 4 ? high : low;
+    const float2 two = lane & 2 ? four.zw : four.xy;
+    const long step = size.column_strides.x;
+    if (lane < 8) size.store<T>(out, at.x + first * step, step, lane, lane & 1 ? two.y : two.x);
+  }
+  return width / 8 * 8;
+}
 
+// For thin results where a's rows and b's columns are contiguous. A block is a part of one row. It
+// has at most 32 columns, unless the depth is at most 128.
+template <typename T>
+kernel void dot_products(THIN_PARAMETERS) {
+  const Product size = product;
+  const Share share = share_of(group, size, shape, strides, rank);
+  const long3 at = share.at;
+  const long depth = share.depth;
+  const uint width = share.width;
+
+  uint first = 0;
+  if (size.depth <= 32) {
+    first = short_dots<1>(out, a, b, size, at, width, lane);
+  } else if (size.depth <= 64) {
+    first = short_dots<2>(out, a, b, size, at, width, lane);
+  } else if (size.depth <= 96) {
+    first = short_dots<3>(out, a, b, size, at, width, lane);
+  } else if (size.depth <= 128) {
+    first = short_dots<4>(out, a, b, size, at, width, lane);
+  }
+
+  const uint done = first;
   float own = 0.0f;
-  for (uint first = 0; first < width; first += 4) {
+  for (; first < width; first += 4) {
     // Columns beyond the edge repeat the last one, and are not stored.
     const uint4 four = metal::min(first + uint4(0, 1, 2, 3), uint4(width - 1));
-    const long4 places = (column + long4(four)) * size.column_strides.z;
-    const device T* left = a + start.y + row * size.row_strides.y + lane;
-    const device T* right = b + start.z + lane;
+    const long4 places = long4(four) * size.column_strides.z;
+    const device T* left = a + at.y + lane;
+    const device T* right = b + at.z + lane;
     float4 sums = 0.0f, later_sums = 0.0f;
     long k = 0;
+    if (width == 1) {
+      const long4 along = long4(0, 32, 64, 96);
+      for (; k + 128 <= depth; k += 128) {
+        sums = metal::fma(four_of(left + k, along), four_of(right + k, along), sums);
+      }
+      sums = (sums.x + sums.y) + (sums.z + sums.w);
+    }
     for (; k + 64 <= depth; k += 64) {
       sums = metal::fma(float4(float(left[k])), four_of(right + k, places), sums);
       later_sums =
@@ -259,10 +366,10 @@ kernel void dot_products(device void* out [[buffer(0)]], const device T* a [[buf
         sums = metal::fma(float4(float(left[k])), four_of(right + k, places), sums);
     }
     sums = metal::simd_sum(sums + later_sums);
-    for (uint j = 0; j < 4; ++j) own = lane == first + j ? sums[j] : own;
+    for (uint j = 0; j < 4; ++j) own = done + lane == first + j ? sums[j] : own;
   }
-  const long at = start.x + row * size.row_strides.x + column * size.column_strides.x;
-  if (lane < width) size.store<T>(out, at, size.column_strides.x, lane, own);
+  const long step = size.column_strides.x;
+  if (done + lane < width) size.store<T>(out, at.x + done * step, step, lane, own);
 }
 
 struct ShortProduct {
@@ -304,4 +411,5 @@ kernel void short_products(device T* out [[buffer(0)]], const device T* a [[buff
 ANYMETAL_KERNELS(short_products, ANYMETAL_FLOAT_TYPES)
 ANYMETAL_KERNELS(matmul, ANYMETAL_FLOAT_TYPES)
 ANYMETAL_KERNELS(thin_products, ANYMETAL_FLOAT_TYPES)
+ANYMETAL_KERNELS(row_products, ANYMETAL_FLOAT_TYPES)
 ANYMETAL_KERNELS(dot_products, ANYMETAL_FLOAT_TYPES)

@@ -45,8 +45,8 @@ struct Target {
   }
 };
 
-// A job is one part of the axis, for one result or for 128 that lie across. It is at an offset in
-// out, an offset in x, a position along the axis, and a position across it.
+// A job is one part of the axis, for one result or for a strip of them that lie across. It is at an
+// offset in out, an offset in x, a position along the axis, and a position across it.
 //
 // A Reducer has a State, and these functions:
 //   empty()                         the state of no elements
@@ -57,30 +57,50 @@ struct Target {
 template <typename T, typename Reducer>
 inline void reduce_job(Reducer reducer, const device T* x, Pass pass, long4 at, uint lane) {
   using State = typename Reducer::State;
+  // A thread keeps this many loads in flight, each with a state. _passes.py has the same rule.
+  constexpr uint ways = sizeof(State) < 4 ? 16 / sizeof(State) : 4, strip = 32 * ways;
   const bool across = pass.width > 0;
   const uint length = uint(metal::min(pass.length - at.z, pass.part));
-  const uint width = across ? uint(metal::min(pass.width - at.w, 128l)) : 1;
+  const uint width = across ? uint(metal::min(pass.width - at.w, long(strip))) : 1;
 
-  // Four states keep four loads in flight.
-  State a = reducer.empty(), b = a, c = a, d = a;
+  // A narrower strip is read whole too, if later rows keep that inside x. The rest is not stored.
+  uint whole = length;
+  if (across && width < strip) {
+    const bool pays = width > 32 && pass.stride >= 32;
+    whole = pays ? uint(metal::clamp(pass.length - at.z - long(ways - 1), 0l, long(length))) : 0;
+  }
+
+  State states[ways];
+#pragma unroll
+  for (uint k = 0; k < ways; ++k) states[k] = reducer.empty();
+  const uint step = across ? 1 : strip, gap = across ? 0 : 32;
   uint done = 0;
-  if (pass.lane_stride == 1 && (across ? width : length) >= 128) {
-    const uint step = across ? 1 : 128, gap = across ? 0 : 32;
+  if (pass.lane_stride == 1 && step <= whole) {
     const device T* next = x + at.y + lane;
 #pragma unroll 1
-    for (; done + step <= length; done += step, next += step * pass.stride) {
-      const T first = next[0], second = next[32], third = next[64], fourth = next[96];
-      a = reducer.add(a, first, done);
-      b = reducer.add(b, second, done + gap);
-      c = reducer.add(c, third, done + 2 * gap);
-      d = reducer.add(d, fourth, done + 3 * gap);
+    for (; done + step <= whole; done += step, next += step * pass.stride) {
+      T elements[ways];
+#pragma unroll
+      for (uint k = 0; k < ways; ++k) elements[k] = next[32 * k];
+#pragma unroll
+      for (uint k = 0; k < ways; ++k)
+        states[k] = reducer.add(states[k], elements[k], done + k * gap);
     }
-    if (!across) a = reducer.join(reducer.join(a, b), reducer.join(c, d));
+    if (!across) {
+#pragma unroll
+      for (uint apart = 1; apart < ways; apart *= 2) {
+#pragma unroll
+        for (uint k = 0; k < ways; k += 2 * apart) {
+          states[k] = reducer.join(states[k], states[k + apart]);
+        }
+      }
+    }
   }
 
 #pragma unroll 1
   for (uint first = 0; first < width; first += 32) {
     const uint i = first + lane;
+    State a = states[0];
 #pragma unroll 1
     for (uint position = done; position < length; position += across ? 1 : 32) {
       if (i < (across ? width : length - position)) {
@@ -92,9 +112,8 @@ inline void reduce_job(Reducer reducer, const device T* x, Pass pass, long4 at, 
     if (i < width) {
       reducer.store(a, Target{at.x, {pass.out_lane_stride}, i, at.y + pass.lane_stride * i, at.z});
     }
-    a = b;
-    b = c;
-    c = d;
+#pragma unroll
+    for (uint k = 1; k < ways; ++k) states[k - 1] = states[k];
   }
 }
 

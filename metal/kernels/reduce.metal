@@ -154,7 +154,8 @@ struct Numbering {
 
 template <typename T>
 struct ExtremeIndex {
-  struct State {
+  // LLVM would pack a state of 8 bytes or fewer into one integer, and unpack it at each step.
+  struct alignas(16) State {
     T key;
     ushort position;  // within the part
   };
@@ -172,7 +173,7 @@ struct ExtremeIndex {
   }
   State add(State best, T x, uint position) const {
     const T negative_zero = order.magnitude_bits<T>() != 0 ? empty().key : T(0);
-    const T key = order.key(sizeof(T) % 8 > 1 && x == negative_zero ? T(0) : x);
+    const T key = order.key(x == negative_zero ? T(0) : x);
     return {key > best.key ? key : best.key, key > best.key ? ushort(position) : best.position};
   }
   State join_lanes(State best, uint lane) const {

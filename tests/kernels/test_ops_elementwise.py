@@ -10,7 +10,18 @@ import pytest
 import torch
 from scipy import special
 
-from .dtypes import ALL, FLOATS, NUMBERS, assert_close, assert_same, corners, is_float, sample
+from .dtypes import (
+    ALL,
+    FLOATS,
+    NUMBERS,
+    SIGNED,
+    UNSIGNED,
+    assert_close,
+    assert_same,
+    corners,
+    is_float,
+    sample,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -95,6 +106,59 @@ def test_narrow_integers_divide_exactly(ops, dtype):
     y = every if every.size == 256 else np.concatenate([corners(dtype), every[7::4099]])
     assert_same(ops.floor_divide(every, y[:, None]), every // y[:, None])
     assert_same(ops.remainder(every, y[:, None]), every % y[:, None])
+
+
+@pytest.mark.parametrize("dtype", (SIGNED | UNSIGNED).values())
+def test_integers_divide_exactly_by_any_number(ops, dtype):
+    info = np.iinfo(dtype)
+    powers = [sign * 2**n + more for n in range(65) for sign in (1, -1) for more in (-1, 0, 1)]
+    others = range(-128, 256) if info.bits == 8 else sample(dtype, 30).tolist()
+    for number in {n for n in (*powers, *others, 7, 10, 641) if info.min <= n <= info.max}:
+        # A multiplier that is slightly off shows first beside the largest multiples.
+        ends = [end // (number or 1) * number for end in (info.min, info.max, number)]
+        near = [n + more for n in ends for more in (-1, 0, 1) if info.min <= n + more <= info.max]
+        every = np.arange(-128, 128).astype(dtype)
+        x = np.concatenate([corners(dtype), np.array(near, dtype), every, sample(dtype, 99)])
+        assert_same(ops.floor_divide(x, number), x // dtype(number))
+        assert_same(ops.remainder(x[::-1], dtype(number)), x[::-1] % dtype(number))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, FLOATS["bfloat"]])
+def test_a_large_result_keeps_its_memory_while_any_view_of_it_lives(ops, dtype):
+    ones = np.broadcast_to(dtype(1), (4099, 8192 // np.dtype(dtype).itemsize))
+    holders = [lambda a: a, lambda a: a[::-1].T, lambda a: memoryview(a.view(np.uint8))]
+    kept = [hold(ops.add(ones, number)) for number, hold in enumerate(holders)]
+    for rows in (4099, 6000, 4000):  # spare memory grows and shrinks
+        result = ops.negative(np.broadcast_to(dtype(1), (rows, ones.shape[1])))
+        assert (result.flags.c_contiguous, result.flags.writeable) == (True, True)
+        assert (result.dtype, result.shape[0]) == (dtype, rows)
+        assert (result == dtype(-1)).all()
+        del result
+    for number, held in enumerate(kept):
+        array = np.frombuffer(held, dtype) if isinstance(held, memoryview) else held
+        assert (array == dtype(number + 1)).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps spare memory")
+def test_large_results_leave_little_memory_behind_and_exit_quietly():
+    script = """if True:
+        import os, numpy as np
+        from anymetal import ops
+        def megabytes():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+        ones = np.broadcast_to(np.int64(1), (4096, 1024))
+        ops.copy(ones[:64])
+        before = megabytes()
+        results = [ops.copy(ones) for _ in range(5)]
+        assert megabytes() - before > 4 * 32
+        del results
+        assert megabytes() - before < 3 * 32
+        os.kept = ops.copy(ones)
+    """
+    environment = os.environ | {"ANYMETAL_DEVICE": "cpu"}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, check=False, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_number_goes_on_either_side(ops):

@@ -67,6 +67,19 @@ def test_reductions_of_several_passes_agree_with_numpy(ops, dtype):
                 assert_same(ops.sum(x, axis), np.asarray(x.sum(axis)))
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+def test_columns_of_any_width_take_nothing_from_beside_them(ops, dtype):
+    for width in (32, 33, 100, 127, 129, 170, 256, 300, 511, 512, 550, 1100):
+        for rows, gap in ((2, 0), (4, 0), (17, 1), (65, 0), (131, 40)):
+            memory = np.full((rows, width + gap), np.nan if is_float(dtype) else 255, dtype)
+            x = memory[:, :width]
+            x[...] = np.random.default_rng(0).integers(0, 250, x.shape)
+            for view in (x, x[::-1]):
+                for name in ("sum", "min", "max", "argmax"):
+                    assert_same(getattr(ops, name)(view, 0), getattr(np, name)(view, 0))
+                assert_same(ops.max(view, 1), view.max(1))
+
+
 @pytest.mark.parametrize("dtype", FLOATS.values())
 def test_the_first_nan_or_zero_of_either_sign_wins_across_passes(ops, dtype):
     x = np.full((200, 300), -1, dtype)
@@ -183,12 +196,38 @@ def test_matmul_takes_sizes_on_and_off_the_tiles(ops, dtype):
     sizes += [(21, 70, 30), (13, 9, 200), (3, 300, 130), (1, 130, 700), (100, 20, 3)]  # thin
     sizes += [(101, 3, 3), (3001, 16, 2), (77, 13, 1), (99, 5, 14)]  # short rows
     sizes += [(2, 20_000, 3), (40, 1100, 40), (20, 300, 9)]  # threadgroups share the depth
+    sizes += [(24, 600, 70), (25, 600, 70), (10, 300, 45), (300, 70, 7), (45, 300, 11)]
     for rows, depth, columns in (*sizes, (0, 3, 9), (9, 0, 9), (3, 0, 2), (9, 3, 0)):
         x, y = sample(dtype, rows, depth), sample(dtype, depth, columns, seed=1)
         assert_product(ops.matmul(x, y), x, y)
         assert_product(ops.matmul(np.asfortranarray(x), np.asfortranarray(y)), x, y)
         assert_product(ops.matmul(x, np.asfortranarray(y)), x, y)
         assert_product(ops.matmul(x[:, ::-1], y[::-1]), x, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_matrix_of_any_width_meets_a_vector_on_either_side(ops, dtype):
+    for width in (1, 2, 3, 5, 6, 8, 9, 31, 32, 33, 64, 65, 96, 97, 128, 129, 1024, 1061):
+        for rows in (1, 7, 17, 267, 2100) if width < 200 else (7, 267):
+            memory = np.full((rows, width + 3), np.nan, dtype)
+            memory[:, :width] = sample(dtype, rows, width)
+            if rows > 7:
+                memory[rows // 2, width - 1] = np.inf  # which must keep to its row, or its column
+            across, down = sample(dtype, width, seed=1), sample(dtype, rows, seed=2)
+            for x in (memory[:, :width].copy(), memory[:, :width], memory[::-1, :width]):
+                assert_product(ops.matmul(x, across), x, across)
+                assert_product(ops.matmul(down, x), down, x)
+                assert_product(ops.matmul(x.T, down[::-1]), x.T, down[::-1])
+
+
+def test_a_row_has_the_same_products_in_the_blocks_for_gpus(ops, monkeypatch):
+    x, y = sample(np.float32, 2, 1, 600), sample(np.float32, 2, 600, 1100, seed=1)
+    results = []
+    for answer in (True, False):
+        monkeypatch.setattr(ops._matmul, "runs_on_cpu", lambda _, answer=answer: answer)
+        results.append(ops.matmul(x, y))
+        assert_product(results[-1], x, y)
+    assert_same(*results)
 
 
 def test_matmul_treats_vectors_and_batches_as_numpy_does(ops):
@@ -219,6 +258,7 @@ def test_matmul_may_overwrite_a_factor_and_keeps_infinities_to_their_rows(ops):
 
 def test_grids_too_long_for_one_axis_take_the_next(ops, monkeypatch):
     monkeypatch.setattr(ops._layout, "_MAX_THREADS", 256)
+    monkeypatch.setattr(ops._matmul, "_plan", ops._matmul._Plan)  # which remembers no grid
     for columns in (5, 20, 50):
         x, y = sample(np.float32, 700, columns), sample(np.float32, columns, 2, seed=1)
         exact = x.astype(float)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from .._arrays.dtypes import ALL, FLOATS, NUMBERS, UNSIGNED, same_bits
-from .._arrays.view import allocate, is_number, operand_of, view_of
+from .._arrays.dtypes import ALL, FLOATS, ITEM_BYTES, NUMBERS, UNSIGNED, same_bits
+from .._arrays.view import is_number, operand_of, view_of
 from ._kernels import kernel
 from ._layout import broadcast
+from ._memory import allocate
 from ._output import Output, copy_into, elementwise_layout, transposed_axis
 
 TYPE_CHECKING = False
@@ -27,7 +28,7 @@ _BINARY = (
 _WORTH_TRANSPOSING = 1 << 16  # fewer elements stay in the cache, in whatever order they are read
 
 
-def _run(function: object, views: Sequence[View], operation: int) -> None:
+def _run(function: object, views: Sequence[View], *functor: object) -> None:
     """The first view is the output."""
     layout = elementwise_layout(views)
     if len(layout.shape) > 1 and layout.size >= _WORTH_TRANSPOSING:
@@ -39,7 +40,7 @@ def _run(function: object, views: Sequence[View], operation: int) -> None:
                 copy_into(copy, views[number])
                 views[number] = copy
         layout = elementwise_layout(views)
-    layout.launch(function, views, (operation,))
+    layout.launch(function, views, functor)
 
 
 def _unary(operation: str, x: object, out: object, dtypes: Sequence[str]) -> Any:
@@ -64,8 +65,21 @@ def _binary(operation: str, x: object, y: object, out: object, dtypes: Sequence[
     shape = broadcast(operation, left.shape, right.shape)
     inputs = (left.broadcast_to(shape), right.broadcast_to(shape))
     result = Output(operation, out, shape, left.dtype, inputs, in_place=inputs)
-    _run(kernel("binary", left.dtype), (result.view, *inputs), _BINARY.index(operation))
+    divides = operation in ("floor_divide", "remainder") and left.dtype not in FLOATS
+    if divides and right.is_value and right.array != 0:
+        functor = (*_divisor(right.array, left.dtype), operation == "remainder")
+        _run(kernel("by_number", same_bits(left.dtype)), (result.view, left), *functor)
+    else:
+        _run(kernel("binary", left.dtype), (result.view, *inputs), _BINARY.index(operation))
     return result.finish()
+
+
+def _divisor(number: int, dtype: str) -> tuple[int, ...]:
+    """The members of the kernel's `ByNumber`, but for the last."""
+    magnitude, bits = -number if number < 0 else number, 8 * ITEM_BYTES[dtype]
+    log = (magnitude - 1).bit_length()
+    multiplier = ((1 << log) - magnitude << bits) // magnitude + 1
+    return number % 2**64, multiplier, min(log, 1), max(log - 1, 0), dtype not in UNSIGNED
 
 
 def copy(x: object, *, out: object = None) -> Any:

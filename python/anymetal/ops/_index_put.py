@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 
 from .._arrays.dtypes import ALL, ITEM_BYTES, checked_number
-from .._arrays.view import View, allocate, is_number, operand_of, view_of
+from .._arrays.view import View, is_number, operand_of, view_of
 from ._kernels import kernel, runs_on_cpu
 from ._layout import Layout, broadcast
+from ._memory import allocate
 from ._output import as_signed, contiguous_copy, copy_into, writable_view
 
 TYPE_CHECKING = False

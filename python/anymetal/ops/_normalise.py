@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from .._arrays.dtypes import FLOATS, checked_number
-from .._arrays.view import allocate, view_of
+from .._arrays.view import view_of
 from ._elementwise import divide, exp, subtract
 from ._kernels import kernel
 from ._layout import GROUP_SIZE, SIMD_WIDTH, Layout, checked_axis, line_of
+from ._memory import allocate
 from ._output import Output, contiguous_copy, copy_into
 from ._reduce import max as greatest
 from ._reduce import sum as total

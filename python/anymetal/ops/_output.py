@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from .._arrays.dtypes import ITEM_BYTES, SIGNED, UNSIGNED, same_bits
 from .._arrays.frameworks import of_array
-from .._arrays.view import View, allocate, view_of
+from .._arrays.view import View, view_of
 from ._kernels import kernel, same_size
 from ._layout import Layout
+from ._memory import allocate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
     from .._arrays.frameworks import Shape
 
-_STRIP = 4 * SIMD_WIDTH  # the elements that a SIMD group reads in one step
 # A long chain of float additions loses its small terms, and leaves other cores idle.
 _STEPS = 64
 _BATCH = 2048  # elements, which make up for the time that a threadgroup takes to find its place
@@ -37,13 +36,19 @@ class Pass:
     __slots__ = ("_arguments", "_batches", "is_first", "is_last", "scale", "size")
 
     def __init__(
-        self, axis: Axis, kept: Sequence[Axis], later: list[Axis], outs: list[int], is_first: bool
+        self,
+        axis: Axis,
+        kept: Sequence[Axis],
+        later: list[Axis],
+        outs: list[int],
+        strip: int,
+        is_first: bool,
     ) -> None:
         """Gives the axes the strides of its results, and adds one to `later` for the parts."""
         others = sorted([*kept, *later], key=_memory_order)
         across = _axis_for_lanes(axis, others)
-        part = _STEPS if across else _STEPS * _STRIP
-        if across and across.extent > _STRIP:  # the next job goes on in the same pages of memory
+        part = _STEPS if across else _STEPS * strip
+        if across and across.extent > strip:  # the next job goes on in the same pages of memory
             part //= 2
         parts = Axis(-(-axis.extent // part) or 1, axis.stride * part)
         if parts.extent > 1:
@@ -59,14 +64,14 @@ class Pass:
             each.out = out
 
         jobs = [
-            (-(-each.extent // _STRIP), each.out * _STRIP, each.stride * _STRIP, 0, _STRIP)
+            (-(-each.extent // strip), each.out * strip, each.stride * strip, 0, strip)
             if each is across
             else (each.extent, each.out, each.stride, part * (each is parts), 0)
             for each in others
         ]
         layout = Layout(*zip(*jobs or [(1, 0, 0, 0, 0)], strict=True))
         lanes = (across.extent, across.stride, across.out) if across else (0, axis.stride, 1)
-        elements = min(axis.extent, part) * (min(across.extent, _STRIP) if across else 1)
+        elements = min(axis.extent, part) * (min(across.extent, strip) if across else 1)
         size, last = max(_BATCH // max(elements, SIMD_WIDTH), 1), layout.shape[-1]
         per_row = -(-last // size)
         self._batches = layout.size // last * per_row
@@ -97,11 +102,14 @@ def _axis_for_lanes(reduced: Axis, others: Sequence[Axis]) -> Axis | None:
 
 
 @functools.lru_cache(maxsize=256)
-def passes(shape: Shape, strides: Shape, out_strides: Shape, numbered: bool) -> Sequence[Pass]:
+def passes(
+    shape: Shape, strides: Shape, out_strides: Shape, numbered: bool, state_bytes: int
+) -> Sequence[Pass]:
     """Reduce the axes that follow those of `out_strides`.
 
     If the elements are `numbered`, later axes go first, so that the first of equals can be found.
     """
+    strip = SIMD_WIDTH * max(16 // state_bytes, 4)  # the elements that a SIMD group reads in a step
     count = len(out_strides)
     order = sorted(range(count), key=lambda each: -abs(strides[each]))
     outer = Layout(*[[of[each] for each in order] for of in (shape, strides, out_strides)])
@@ -123,5 +131,5 @@ def passes(shape: Shape, strides: Shape, out_strides: Shape, numbered: bool) -> 
 
     planned: list[Pass] = []
     while later:
-        planned.append(Pass(later.pop(), kept, later, outs, is_first=not planned))
+        planned.append(Pass(later.pop(), kept, later, outs, strip, is_first=not planned))
     return planned

@@ -6,9 +6,10 @@ import builtins
 import math
 
 from .._arrays.dtypes import ALL, FLOATS, ITEM_BYTES, SIGNED, UNSIGNED, checked_number
-from .._arrays.view import allocate, view_of
+from .._arrays.view import view_of
 from ._kernels import kernel, same_size
 from ._layout import checked_axis
+from ._memory import allocate
 from ._output import Output
 from ._passes import passes
 
@@ -55,8 +56,9 @@ class _Reduction:
         return result.view.with_axes(self.kept) if self.keepdims else result.view
 
 
-def _passes(out: View, x: View, numbered: bool = False) -> Sequence[Pass]:
-    return passes(x.shape, x.strides, out.strides, numbered) if out.size else ()
+def _passes(out: View, x: View, numbered: bool = False, state_bytes: int = 4) -> Sequence[Pass]:
+    """The size of the kernel's `State` matters only if it is under 4 bytes."""
+    return passes(x.shape, x.strides, out.strides, numbered, state_bytes) if out.size else ()
 
 
 def total_into(out: View, x: View, multiply: bool = False, divisor: int = 1) -> None:
@@ -93,7 +95,7 @@ def _extremum(rows: _Reduction, out: object, largest: bool, index: bool) -> Any:
     flip = -1 << 8 * ITEM_BYTES[x.dtype] - 1 if x.dtype in UNSIGNED else 0
     order = (flip if largest else ~flip, _INFINITIES.get(x.dtype, 0))
     earlier = None
-    for step in _passes(final, x, index):
+    for step in _passes(final, x, index, 4 if index else ITEM_BYTES[x.dtype]):
         winners = final if step.is_last else allocate(x, (step.size,), bits)
         if index:
             indices = (final if step.is_last else allocate(x, (step.size,), "int64")).argument
