@@ -10,6 +10,9 @@ from anymetal.compiler.ir import edit
 from anymetal.compiler.ir.metadata import Address, Node
 from anymetal.compiler.ir.parser import Reader
 from anymetal.compiler.ir.printer import print_module
+from anymetal.compiler.ir.values import Symbol
+
+from .passes import scalarise
 
 PROGRAM = """
 %"struct.a, b" = type { i8, [3 x <{ i16, float }>], double }
@@ -91,6 +94,70 @@ def test_statements_that_differ_only_in_their_names_are_kept_apart():
     assert (store.args, call.args) == ([second, first], [first, b])
     assert sooner.instrs[0].args == [later.instrs[0]]
     assert later.terminator.blocks == [sooner, later]
+
+
+BACKWARDS = """
+define ptr @run(ptr %p) {
+entry:
+  br label %first
+third:
+  ret ptr %same
+second:
+  %same = getelementptr { i32, i32 }, ptr %loaded, i64 0, i32 0
+  br label %third
+first:
+  %loaded = load ptr, ptr %p, align 8
+  br label %second
+}
+"""
+
+
+def test_a_step_of_no_bytes_may_stand_before_its_operand_and_after_its_use():
+    _, third, _, first = Reader(BACKWARDS).function("run").blocks
+    assert third.terminator.args == [first.instrs[0]]
+
+
+ADDRESSES = """
+@pair = constant [2 x i32] [i32 30, i32 12]
+
+define i32 @run() {
+entry:
+  %p = extractvalue { i8, [2 x ptr] } { i8 1, [2 x ptr] [ptr null, ptr @pair] }, 1, 1
+  %q = extractelement <2 x ptr> <ptr @pair, ptr getelementptr (i8, ptr @pair, i64 4)>, i32 1
+  %x = load i32, ptr %p, align 4
+  %y = load i32, ptr %q, align 4
+  %sum = add i32 %x, %y
+  ret i32 %sum
+}
+"""
+
+
+def test_an_address_in_an_aggregate_becomes_an_operand():
+    operands = [arg for i in Reader(ADDRESSES).function("run").instrs() for arg in i.args]
+    assert [arg.name for arg in operands if isinstance(arg, Symbol)] == ["pair"] * 3
+    assert returned(reprinted(ADDRESSES)) == ["42"]
+
+
+BITS = """
+define i32 @run() {
+entry:
+  %p = alloca i16, align 2
+  store i16 772, ptr %p, align 2
+  %bits = load <8 x i1>, ptr %p, align 1
+  %more = insertelement <8 x i1> %bits, i1 true, i32 4
+  store <8 x i1> %more, ptr %p, align 1
+  %both = load i16, ptr %p, align 2
+  %result = zext i16 %both to i32
+  ret i32 %result
+}
+"""
+
+
+def test_a_vector_of_bits_stays_packed_in_memory_once_it_is_scalarised():
+    module = Reader(BITS).module()
+    scalarise(module.functions["run"])
+    module.functions["run"].exported = True
+    assert returned(print_module(module, locations=False)) == returned(BITS) == ["788"]
 
 
 def test_an_unknown_instruction_is_an_error_that_quotes_it():

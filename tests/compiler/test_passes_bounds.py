@@ -156,3 +156,24 @@ def test_a_kernel_that_overwrites_what_decides_tracks_from_the_start():
     plan = plan_of(f"{IS_SET}\n{overwrite}\n%y = select i1 %set, i32 %x, i32 0")
     assert plan["tracks"]
     assert "use" in [site["access"] for site in plan["sites"]]
+
+
+def test_a_second_condition_that_moves_up_no_longer_promises_not_to_wrap():
+    kernel = Kernel(
+        BUFFERS,
+        f"""{START.strip()}
+        %enough = icmp uge i32 %x, 5
+        br i1 %enough, label %second, label %end
+        second:
+        %n = load i32, ptr %"device.2.2", align 4
+        %rest = sub nuw nsw i32 %x, 5
+        %fits = icmp ult i32 %rest, %n
+        br i1 %fits, label %both, label %end
+        both:
+        store i32 1, ptr %to, align 4
+        br label %end
+        end:
+        ret void""",
+    )
+    bounds.check(kernel.module, bounds.Policy.CHECK)
+    assert [instr.flags for instr in kernel.block("entry").instrs if instr.op == "sub"] == [()]

@@ -13,7 +13,7 @@ from anymetal.compiler.bounds import Policy
 from anymetal.compiler.errors import ToolchainError
 from anymetal.compiler.textures.known import Known
 
-from ..compiler import test_pure_calls
+from ..compiler import test_aggregates, test_pure_calls
 from ..fuzz.__main__ import program_of
 from ..fuzz.families import FIRST_FAMILY_SEED
 from ..fuzz.generator import generate
@@ -73,6 +73,11 @@ def text(assembled):
 def test_recursion_and_function_pointers_assemble_without_calls(assembled):
     for ir in kernels_of(test_calls.HEAD + test_calls.TOGETHER + test_calls.POINTERS):
         assert "call" not in assembled(ir).ptx
+
+
+def test_unions_and_tables_of_addresses_assemble(assembled):
+    for ir in kernels_of(test_aggregates.SOURCE):
+        assembled(ir)
 
 
 def test_a_large_pure_function_stays_a_call(assembled):

@@ -26,6 +26,8 @@ def merge_short_circuits(function: Function) -> set[Instr]:
         hoisted |= {instr for instr in second.instrs if instr.op == "load"}
         (shared,) = (block for block in first.successors if block is not second)
         outer, inner = first.instrs.pop(), second.instrs.pop()
+        for instr in second.instrs:  # these may have held only behind the first branch
+            instr.flags = tuple(flag for flag in instr.flags if flag not in ("nuw", "nsw"))
         first.instrs += second.instrs
         builder = Builder(function, first)
         builder.location = outer.location

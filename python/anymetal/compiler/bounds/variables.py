@@ -18,6 +18,7 @@ from ..ir.builder import Builder
 from ..ir.origins import UNKNOWN, Origin, Origins, source_name
 from ..ir.types import I32, I64, THREADGROUP, VOID, Type
 from ..ir.values import Argument, Block, Const, Function, Instr, Module, Symbol, Value
+from ..passes.members import follow_member_pointers
 from ..passes.provenance import Place, at_start, origin_of, pointers_of, trace
 from .edges import split_at_edges
 from .guards import fits, guard, moved_bytes
@@ -134,6 +135,7 @@ def guard_components(function: Function) -> None:
 def guard_variables(module: Module, report: Report, name: str = entry.NAME) -> bool:
     """In the function of that name. Returns whether any access needs a guard."""
     function = module.functions[name]
+    follow_member_pointers(function)
     doubtful = _doubtful(module, function)
     sizes = {i: [held_by(module, v).size for v in variables] for i, variables in doubtful.items()}
     if split_at_edges(function, sizes):

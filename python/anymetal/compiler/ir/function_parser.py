@@ -42,6 +42,7 @@ class FunctionParser(Cursor):
         self.early: dict[Value, str] = {}  # stand-ins for values that are used before they are made
         self.out: list[Instr] = []
         self.prologue: list[Instr] = []  # constant expressions
+        self.unfinished: set[Value] = set()  # aggregates that hold addresses
         self.location: Location | None = None
         # By a statement's text without its names: an instruction, and which operands those give.
         self.forms: dict[tuple[str, ...], tuple[Instr, list[int]]] = {}
@@ -85,11 +86,11 @@ class FunctionParser(Cursor):
             while self.peek() not in ">]}":
                 members.append(self.operand())
             self.at += 1 + packed
-            return Aggregate(type_, members)
+            return self.aggregate(type_, members)
         self.flags()
         self.at += 1
         if token == "splat":
-            result: Value = Aggregate(type_, [self.operand()] * _lanes(type_))
+            result: Value = self.aggregate(type_, [self.operand()] * _lanes(type_))
         else:
             outer = self.out, self.location
             self.out, self.location = self.prologue, None
@@ -100,6 +101,34 @@ class FunctionParser(Cursor):
             self.out, self.location = outer
         self.at += 1
         return result
+
+    def aggregate(self, type_: Type, members: list[Value]) -> Aggregate:
+        result = Aggregate(type_, members)
+        if any(map(self.is_address, members)):
+            self.unfinished.add(result)
+        return result
+
+    def is_address(self, member: Value) -> bool:
+        return isinstance(member, Symbol | Instr) or member in self.unfinished
+
+    def built(self, value: Value) -> Value:
+        """For an aggregate that holds addresses: instructions that put them in."""
+        if not isinstance(value, Aggregate) or value not in self.unfinished:
+            return value
+        type_, members = value.type, value.members
+        whole: Value = Aggregate(
+            type_, [Undef(member.type) if self.is_address(member) else member for member in members]
+        )
+        for index, member in enumerate(members):
+            if self.is_address(member):
+                whole = Instr("insertvalue", type_, [whole, self.built(member)])
+                if type_.kind == "vector":
+                    whole.op = "insertelement"
+                    whole.args.append(Const(I64, index))
+                else:
+                    whole.indices = [index]
+                self.prologue.append(whole)
+        return whole
 
     def block(self, token: str) -> Block:
         if token not in self.blocks:
@@ -138,13 +167,23 @@ class FunctionParser(Cursor):
             name, node, expression = line[len(_DECLARATION) :].rsplit(", ", 3)[:3]
             if isinstance(alloca := self.values.get(name), Instr) and expression.endswith("()"):
                 function.declarations.append(Declaration(alloca, instrs[position], node))
+        for instr in function.instrs() if self.unfinished else ():
+            instr.args = list(map(self.built, instr.args))
         function.blocks[0].instrs[:0] = self.prologue
         if self.early:
             for instr in function.instrs():
                 for position, arg in enumerate(instr.args):
                     if arg in self.early:
-                        instr.args[position] = self.values[self.early[arg]]
+                        instr.args[position] = self.defined(arg)
         return function
+
+    def defined(self, stand_in: Value) -> Value:
+        """A getelementptr that adds nothing is its operand, which may be a stand-in too."""
+        seen = set()
+        while stand_in in self.early and stand_in not in seen:
+            seen.add(stand_in)
+            stand_in = self.values[self.early[stand_in]]
+        return stand_in
 
     def signature(self, name: str, line: str) -> Function:
         self.start(line)
@@ -246,6 +285,9 @@ class FunctionParser(Cursor):
         else:
             instr = self.arithmetic(op)
         instr.flags = flags
+        if op == "load" and _has_bits(vector := instr.type):
+            instr.type = types.integer(vector.bits)
+            return self.emit("bitcast", vector, [instr])
         return instr
 
     def arithmetic(self, op: str) -> Instr:
@@ -369,6 +411,8 @@ class FunctionParser(Cursor):
             instr = self.emit(op, type_, [self.operand()])
         elif op == "store":
             stored = self.operand()
+            if _has_bits(stored.type):
+                stored = self.emit("bitcast", types.integer(stored.type.bits), [stored])
             instr = self.emit(op, VOID, [self.operand(), stored])
         elif op == "atomicrmw":
             name, args = self.next(), [self.operand(), self.operand()]
@@ -413,6 +457,11 @@ def _lanes(type_: Type) -> int:
     if type_.kind != "vector":
         raise ValueError(f"{type_.text} is not a vector")
     return type_.count
+
+
+def _has_bits(type_: Type) -> bool:
+    """Whether it is a vector whose elements lie closer together than an array's would."""
+    return type_.kind == "vector" and type_.element.bits != 8 * type_.element.size
 
 
 def _case_value(token: str) -> int:

@@ -7,6 +7,7 @@ a program runs a few. So what must change in them is done to each function as it
     marks       the calls that the front end planted are dropped
     alignment   if the shader packs a struct, no access counts on any
     tables      a local's initial value that holds threadgroup addresses is stored, not copied
+    unions      see unions.py
     recursion   see recursion.py
 
 Text with no note, such as that made from Apple's binaries, is read as it is.
@@ -24,6 +25,7 @@ from .metadata import Address, Node
 from .parser import Reader
 from .printer import print_named_metadata
 from .types import CONSTANT, PTR
+from .unions import Unions
 from .values import Aggregate, Function, Instr, Symbol, Value
 
 MARK = "__metal_mark"
@@ -57,6 +59,7 @@ class LibraryReader(Reader):
             self._note = Note(bool(lists[0][0]), loops, cycles)
             self._copies = {copy.name: copy for c in cycles for copy in recursion.copies(c)}
             self._types.spaces = {CLANG_CONSTANT: CONSTANT}
+        self._unions = Unions(self.named_types("union.") if lists else ())
 
     def has_function(self, name: str) -> bool:
         return super().has_function(name) or name in self._copies
@@ -68,6 +71,7 @@ class LibraryReader(Reader):
             return function
         for block in function.blocks:
             block.instrs = [i for i in block.instrs if i.name != MARK or i.op != "call"]
+        self._unions.keep_all_bytes(function)
         self._store_threadgroup_addresses(function)
         if self._note.is_packed:
             forget_alignment(function)
@@ -89,7 +93,7 @@ class LibraryReader(Reader):
                     value = self.initial_value(symbol.name)
                     slot = slots[symbol.name] = builder.emit("alloca", PTR)
                     slot.held, slot.number = value.type, self.global_variable(symbol.name).align
-                    _store(builder, slot, value, slot.number)
+                    store_constant(builder, slot, value, slot.number)
             return slots[symbol.name] or symbol
 
         for instr in function.instrs():
@@ -99,10 +103,11 @@ class LibraryReader(Reader):
         function.blocks[0].instrs[:0] = builder.block.instrs
 
 
-def _store(builder: Builder, address: Value, value: Value, align: int) -> None:
+def store_constant(builder: Builder, address: Value, value: Value, align: int) -> None:
+    """Write a global's initial value, member by member."""
     if isinstance(value, Aggregate) and value.type.kind != "vector":
         for (offset, _), member in zip(value.type.members(), value.members, strict=True):
-            _store(builder, builder.gep(address, offset), member, math.gcd(align, offset))
+            store_constant(builder, builder.gep(address, offset), member, math.gcd(align, offset))
     else:
         builder.store(address, _computed(builder, value), min(value.type.align, align))
 

@@ -2,7 +2,9 @@
 
 A library can hold thousands of kernels, so `Reader` only indexes the text, and parses a function or
 a global when it is asked for it. Named struct types become literal ones, each getelementptr becomes
-a chain of byte offsets, and constant expressions become instructions.
+a chain of byte offsets, and constant expressions become instructions. So does an aggregate that
+holds an address, since passes look for symbols only among operands. A vector of bits is loaded and
+stored as an integer.
 """
 
 from __future__ import annotations
@@ -82,8 +84,9 @@ class Reader:
     def has_global(self, name: str) -> bool:
         return name in self._globals
 
-    def named_types(self) -> list[Type]:
-        return list(map(self._types.named, self._types.definitions))
+    def named_types(self, prefix: str = "") -> list[Type]:
+        names = self._types.definitions
+        return [self._types.named(name) for name in names if name.startswith(prefix)]
 
     def module(self) -> Module:
         """Everything at once."""

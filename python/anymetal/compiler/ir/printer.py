@@ -107,7 +107,7 @@ def constant_text(value: Value) -> str:
         if first and type_.kind == "vector" and value.members.count(first) == type_.count:
             return f"splat ({first.type.text} {constant_text(first)})"
         members = ", ".join(f"{m.type.text} {constant_text(m)}" for m in value.members)
-        if type_.text.startswith("<{"):
+        if type_.is_packed:
             return "<{" + members + "}>"
         return type_.text[0] + members + type_.text[-1]
     return f'@"{value.name}"' if isinstance(value, Symbol) else "undef"

@@ -34,6 +34,10 @@ class Type:
     def is_scalar(self) -> bool:
         return self.kind in ("int", "float", "pointer")
 
+    @property
+    def is_packed(self) -> bool:
+        return self.text.startswith("<{")
+
     def members(self) -> list[tuple[int, Type]]:
         """The offset and type of each direct member."""
         if self.kind == "struct":

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from ..ir import edit, entry, types
 from ..ir.builder import Builder
+from ..ir.library import store_constant
 from ..ir.origins import Origins
+from ..ir.parser import Reader
 from ..ir.printer import constant_text
 from ..ir.types import CONSTANT, I8, I64, PTR, VOID
 from ..ir.values import (
@@ -88,6 +90,20 @@ def _answer_queries(module: Module, function: Function) -> None:
         return builder.compare("ne", builder.load(I8, _address(flag)), 0) if flag else FALSE
 
     edit.rewrite(function, rule)
+
+
+def derive_tables_of_pointers(module: Module, library: Reader) -> None:
+    """Let code initialise what points to a variable that code initialises, since each thread will
+    have its own copy of that."""
+    kernel = module.functions[entry.NAME]
+    builder = Builder(kernel, Block())
+    derived = {name for name, found in module.globals.items() if is_initialised_by_code(found)}
+    while tables := [v for v in module.globals.values() if not derived.isdisjoint(v.mentions)]:
+        for table in tables:
+            store_constant(builder, _address(table), library.initial_value(table.name), table.align)
+            table.initialiser, table.constant, table.mentions = "zeroinitializer", False, []
+            derived.add(table.name)
+    kernel.blocks[0].instrs[:0] = builder.block.instrs
 
 
 def make_derived_ones_private(module: Module) -> list[Instr]:

@@ -89,6 +89,7 @@ def _wrap(state: Specialising) -> None:
 
 def _define_constants(state: Specialising) -> None:
     constants.define(state.module, state.request.reflection["constants"], state.request.values)
+    constants.derive_tables_of_pointers(state.module, state.reader)
 
 
 def hide_variables(state: Specialising) -> None:

@@ -31,7 +31,7 @@ def resolve_function_pointers(module: Module) -> bool:
     taken = dict.fromkeys(name for name in mentioned if name in module.functions)
     if not taken and not any(map(_is_indirect, instrs)):
         return False
-    numbers = {name: int.from_bytes(sha256(name.encode()).digest()[:7], "little") for name in taken}
+    numbers = {name: _address_of(name) for name in taken}
     for variable in module.globals.values():
         for name in numbers.keys() & variable.mentions:
             number_in_initialiser(variable, name, numbers[name])
@@ -46,6 +46,11 @@ def resolve_function_pointers(module: Module) -> bool:
         _number_addresses(function, numbers)
         edit.rewrite(function, rule)
     return True
+
+
+def _address_of(name: str) -> int:
+    """It is even, since an odd pointer to a member function stands for a virtual one."""
+    return 2 * int.from_bytes(sha256(name.encode()).digest()[:7], "little")
 
 
 def _is_indirect(instr: Instr) -> bool:
