@@ -6,15 +6,29 @@
 #include <algorithm>
 #include <atomic>
 #include <new>
+#include <optional>
 
 #include "backends/cpu/fault_text.h"
 #include "backends/cpu/large_outputs.h"
+#include "backends/cpu/system.h"
 #include "backends/cpu/trap.h"
 #include "backends/cpu/version2.h"
 #include "core/kernel/kernel_log.h"
 
 namespace anymetal::cpu {
 namespace {
+
+// How many bytes can be read from a buffer's start on, if that is less than the smallest page.
+std::optional<uint64_t> bytesToUnreadablePage(const void* buffer, uint64_t length) {
+  constexpr uintptr_t kSmallestPage = 4096;
+  const auto start = reinterpret_cast<uintptr_t>(buffer);
+  const uintptr_t first = start & ~(kSmallestPage - 1);
+  for (uintptr_t page = first; page < start + kSmallestPage; page += kSmallestPage) {
+    const uint64_t offset = std::max(page, start) - start;
+    if (offset >= length && !isReadable(page)) return offset;
+  }
+  return std::nullopt;
+}
 
 // A log is all zeros at first. One that was never written to is kept, so that a kernel whose
 // assertions hold is launched as quickly as any.
@@ -107,6 +121,13 @@ void Launch::liftLimits() {
     dispatch_.lengths[index] |= core::kUncheckedBytes;
     dispatch_.before[index] |= core::kUncheckedBytes;
     dispatch_.threadgroupLengths[index] |= 1U << 31;
+  }
+  // The code loads fixed places near a constant buffer's start before it knows that it needs them.
+  for (const core::Parameter& parameter : kernel_.parameters) {
+    if (!parameter.isBuffer() || !parameter.mayBeConstant()) continue;
+    uint64_t& length = dispatch_.lengths[parameter.index];
+    const void* buffer = dispatch_.buffers[parameter.index];
+    length = bytesToUnreadablePage(buffer, length & ~core::kUncheckedBytes).value_or(length);
   }
 }
 

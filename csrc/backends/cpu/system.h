@@ -28,6 +28,9 @@ int currentProcessor();
 // If this thread runs there, it moves to another that it may use. It stays free to come back.
 void leaveProcessor(int processor);
 
+// Whether reading from the page that starts here would succeed. It raises no signal.
+bool isReadable(uintptr_t page);
+
 // Whether a process sent the signal, so that it does not come again when its handler returns.
 bool wasSent(const siginfo_t& info);
 

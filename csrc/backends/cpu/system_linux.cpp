@@ -3,6 +3,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <ctime>
 
 #include "backends/cpu/system.h"
@@ -73,6 +74,15 @@ void leaveProcessor(int processor) {
   if (sched_setaffinity(0, sizeof others, &others) == 0) {
     sched_setaffinity(0, sizeof allowed, &allowed);
   }
+}
+
+// The call reads its set of signals before it refuses the operation. Sandboxes allow it, unlike
+// process_vm_readv().
+bool isReadable(uintptr_t page) {
+  constexpr int kNoOperation = -1;
+  return page != 0 &&
+         (syscall(SYS_rt_sigprocmask, kNoOperation, page, nullptr, sizeof(uint64_t)) == 0 ||
+          errno != EFAULT);
 }
 
 bool wasSent(const siginfo_t& info) { return info.si_code <= 0; }

@@ -1,3 +1,4 @@
+#include <mach/mach.h>
 #include <pthread.h>
 #include <sys/ucontext.h>
 
@@ -53,6 +54,13 @@ int currentProcessor() { return -1; }
 void leaveProcessor(int) {}
 
 bool wasSent(const siginfo_t& info) { return info.si_pid != 0 || info.si_code == SI_USER; }
+
+bool isReadable(uintptr_t page) {
+  char byte = 0;
+  vm_size_t size = 0;
+  return vm_read_overwrite(mach_task_self(), page, sizeof byte,
+                           reinterpret_cast<vm_address_t>(&byte), &size) == KERN_SUCCESS;
+}
 
 uintptr_t stackPointer(const void* context) {
   const auto& registers = static_cast<const ucontext_t*>(context)->uc_mcontext->__ss;

@@ -36,6 +36,7 @@ _pack_lane = functools.lru_cache(maxsize=4096)(abi.LANE.pack)
 _ONE_LANE = abi.LANE.pack()
 _BRIEF_STAGING = 4096  # at the start of the staging memory, for what is loaded at once
 _ONE_PIECE = 4096  # bytes of staging memory that are worth spending on one pointer
+_SMALLEST_PAGE = 4096
 Members = Sequence[tuple[int, Instr]]  # with their offsets from the first
 
 
@@ -128,6 +129,8 @@ class Bounds:
         """What a load from a fixed place of a constant buffer gives. It is made once for the run.
 
         Behind a test, neither the load nor what depends on it could leave the driver's loops.
+        Where the host turns the checks off, it keeps the limit of a buffer that has an unreadable
+        byte within a page of its start. So no load that is made early lies further off.
         """
         if not (load.check and load.check.fatal) or load.space != CONSTANT or effects.writes(load):
             return None
@@ -135,7 +138,7 @@ class Bounds:
         place = address_of(address)
         root, offset = place.root, place.fixed_offset
         is_buffer = region.kind == BUFFER and root is self.driver.buffer(region.place)
-        if not is_buffer or offset is None:
+        if not is_buffer or offset is None or not 0 <= offset <= _SMALLEST_PAGE - load.type.size:
             return None
         address, group = once.gep(root, offset), self._group([(0, load)])
         group = group if group.are_fatal else Neighbours([(0, load)])
