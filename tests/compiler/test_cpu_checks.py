@@ -1,6 +1,9 @@
 """The CPU checks many accesses at once. Each shortcut must give what checking each one would."""
 
+import mmap
 import platform
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,8 @@ import pytest
 
 import anymetal
 from anymetal import KernelError
+
+from .test_memory import at_page_end
 
 _FLAGS = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
 LEVELS = [level for level, flag in (("v3", "avx2"), ("v4", "avx512vl")) if flag in _FLAGS]
@@ -140,6 +145,79 @@ def test_a_read_that_is_used_is_an_error_though_a_later_one_of_its_place_is_drop
     np.testing.assert_array_equal(out[-2:], [[60, 20], [1, 0]])
     with pytest.raises(KernelError, match=r"'x'.* index 21,"):
         kernel(np.zeros((22, 2), np.int32), numbers(20), 20, threads=22)
+
+
+def test_a_read_is_checked_before_a_product_reads_its_place_again(build):
+    kernel = build(
+        "device float* out, const device float* x, const device uint* at",
+        """const device float* p = x + at[i];
+           float first = *p;
+           simdgroup_barrier(mem_flags::mem_device);
+           simdgroup_float8x8 a, c;
+           a.thread_elements()[0] = a.thread_elements()[1] = *p;
+           simdgroup_multiply(c, a, simdgroup_float8x8(2));
+           out[i] = first + c.thread_elements()[0];""",
+    )
+    out, at = np.zeros(32, np.float32), np.arange(32, dtype=np.uint32)
+    x = numbers(32, np.float32)
+    kernel(out, x, at)
+    np.testing.assert_array_equal(out, 3 * x)
+    with pytest.raises(KernelError, match=f"'x'.* read at index {2**27},"):
+        kernel(out, x, at << 27)
+
+
+def test_a_row_reads_no_choice_of_an_array_for_iterations_that_never_come(build):
+    kernel = build(
+        "device int* out, const device int* rows, const device int* x, const device int* y,"
+        "const device int* flags, constant uint& n",
+        """int sum = 0;
+           for (uint k = 0; k < n; k++) sum += (flags[k] ? x : y)[k] * rows[i * n + k];
+           out[i] = sum;""",
+    )
+    for n in (1, 3, 8, 11):
+        out, rows, x = np.zeros(32, np.int32), numbers(32 * n), numbers(n)
+        kernel(out, rows, x, -x, x % 2, n)
+        np.testing.assert_array_equal(out, rows.reshape(32, n) @ np.where(x % 2, x, -x))
+
+
+def test_neighbours_in_a_chosen_array_may_be_read_on_both_sides_of_a_branch(build):
+    kernel = build(
+        "device int* out, const device int* x, const device int* y, const device int* z,"
+        "constant uint& first",
+        """const device int *p = (first ? x : y) + 2 * ulong(i), *q = z + i;
+           int high = p[1], factor = 1;
+           if (i & 1) factor = *q * 3;
+           int other = *q;
+           out[i] = high * factor + other * p[0];""",
+    )
+    out, x, y, z = np.zeros(32, np.int32), numbers(64), numbers(63), numbers(32)
+    kernel(out, x, y, z, 1)
+    np.testing.assert_array_equal(out, x[1::2] * np.where(z % 2, 1, z * 3) + z * x[::2])
+    with pytest.raises(KernelError, match=r"'y'.* index 63,"):
+        kernel(out, x, y, z, 0)
+
+
+def test_precompiled_code_without_checks_reads_beside_a_constant_slice_only_if_asked(tmp_path):
+    source, built = tmp_path / "k.metal", tmp_path / "k.metallib"
+    source.write_text("""kernel void k(device int* out, constant int* x, constant uint& far) {
+      *out = x[0];
+      if (far == 1) out[1] = x[1023];
+      if (far == 2) out[2] = x[1500];
+      if (far == 3) out[3] = x[-2000];
+    }""")
+    command = ["compile", source, "-o", built, "--target", "cpu"]
+    subprocess.run([sys.executable, "-m", "anymetal", *command], check=True)
+    kernel = anymetal.load_metallib(built, device="cpu", bounds_check=False).k
+    out, page = np.zeros(4, np.int32), at_page_end(np.arange(mmap.PAGESIZE // 4, dtype=np.int32))
+    for x in (page[:1], page[-1023:], page[-1:]):
+        kernel(out, x, 0, threads=1)
+        assert out.tolist() == [x[0], 0, 0, 0]
+    with pytest.raises(KernelError):
+        kernel(out, page[-1023:], 1, threads=1)
+    whole = np.arange(4000, dtype=np.int32)
+    for far in (1, 2, 3):
+        kernel(out, whole[2001:2002], far, threads=1)
+    assert out.tolist() == [2001, 3024, 3501, 1]
 
 
 def test_the_mask_survives_a_call_of_the_host(monkeypatch):

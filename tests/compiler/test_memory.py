@@ -320,6 +320,39 @@ def test_a_product_sees_what_another_lane_stored_through_its_own_pointer(kernel)
     np.testing.assert_array_equal(out, [*range(2 * 16, 32 * 16, 16), 0, 0])
 
 
+@pytest.mark.parametrize("width", [4, 16])
+def test_a_later_store_wins_where_rows_of_lanes_overlap(kernel, width):
+    body = f"""
+      device int* p = out + 300 + int(i / {width}) * pitch + i % {width} * 2;
+      p[1] = i;
+      simdgroup_barrier(mem_flags::mem_device);
+      p[0] = 100 + i;"""
+    rows, i = kernel("device int* out, constant int& pitch", body), np.arange(32)
+    for pitch in (2 * width + more for more in (-1, 0, 1, -4 * width, 1 - 4 * width)):
+        out, expected = np.zeros((2, 600), np.int32)
+        rows(out, pitch, threads=32)
+        places = 300 + i // width * pitch + i % width * 2
+        expected[places + 1] = i
+        expected[places] = 100 + i
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_a_loop_may_prefetch_before_it_multiplies_its_last_product():
+    source = """#include <metal_stdlib>
+    using namespace metal;
+    kernel void k(device float* out, constant uint& n) {
+      simdgroup_float8x8 c(1);
+      for (uint k = 0; k < n; k++) {
+        __builtin_prefetch(out);
+        simdgroup_multiply(c, c, simdgroup_float8x8(2));
+      }
+      simdgroup_store(c, out);
+    }"""
+    out = np.zeros((8, 8), np.float32)
+    anymetal.compile_shader(source, device="cpu").k(out, 3, threads=32)
+    np.testing.assert_array_equal(out, 8 * np.eye(8))
+
+
 def test_threads_that_walk_their_own_rows_may_carry_three_bytes_of_bit_fields(kernel):
     body = """
       Fields fields = first[i];

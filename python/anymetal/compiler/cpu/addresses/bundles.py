@@ -64,13 +64,19 @@ def find_bundles(block: Block, varying: set[Value]) -> dict[Instr, Bundle]:
     bundles = [
         bundle for group in groups if len(group) > 1 for bundle in _cut(group, order, varying)
     ]
-    for bundle in bundles:  # members that are known to be inside go along with the others
-        check = next((member.check for member in bundle.in_program_order if member.check), None)
-        for member in bundle.in_program_order:
-            member.check = member.check or check
+    for bundle in bundles:
+        _share_check(bundle.in_program_order)
     if loads := {bundle.place: bundle for bundle in bundles if bundle.place.op == "load"}:
         _hoist(block, loads, order)
     return {member: bundle for bundle in bundles for _, member in bundle.members}
+
+
+def _share_check(members: list[Instr]) -> None:
+    """Those that are known to be inside go along with the others. A block may name their array
+    twice, and the second name does not exist yet where the first member is."""
+    if first := next((member.check for member in members if member.check), None):
+        for member in members:
+            member.check = (member.check or first)._replace(origin=first.origin)
 
 
 def may_conflict(instr: Instr, access: Instr) -> bool:

@@ -8,6 +8,7 @@ removes the checks that it can prove.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
@@ -382,6 +383,16 @@ class Patterns:
         """A scalar that is true only if `second` is `distance` beyond `first` in all lanes."""
         moved = first._replace(offsets=tuple(offset + distance for offset in first.offsets))
         return self._compares("eq", moved, second) or FALSE
+
+    def classes_are_apart(self, pattern: Pattern, size: int) -> Value:
+        """Whether each class lies above the one before, or each below, with `size` bytes a lane."""
+        builder, above, below = self.builder, [], []
+        classes = zip(map(builder.to_bits, pattern.bases), pattern.ranges(), strict=True)
+        for (first, (low, high)), (second, (start, end)) in itertools.pairwise(classes):
+            distance = builder.binary("sub", second, first)
+            above.append(builder.compare("sge", distance, high + size - start))
+            below.append(builder.compare("sle", distance, low - size - end))
+        return builder.binary("or", self.lanes.every(above), self.lanes.every(below))
 
     def _compares(self, predicate: str, left: Pattern, right: Pattern) -> Value | None:
         builder = self.builder

@@ -16,7 +16,7 @@ from ..addresses.sums import address_sum
 
 
 def drop_repeated_checks(function: Function) -> None:
-    """It must run when no more loads will die, since a load takes its check along."""
+    """It must run when no more loads will die or move, since a load takes its check along."""
     if not any(instr.check and instr.check.fatal for instr in function.instrs()):
         return
     graph = Graph(function)

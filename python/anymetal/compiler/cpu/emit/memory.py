@@ -331,6 +331,8 @@ class Memory:
             checks = list(pattern.checks)
             if not bundle.exact:
                 checks.append(self.patterns.are_apart(pattern, last, distance))
+            if not copyable and len(pattern.bases) > 1:
+                checks.append(self.patterns.classes_are_apart(pattern, bundle.size))
             guarded = self.bounds.windows(bundle.members, pattern, plan, checks, mask)
             loaded = self._through_windows(members, pattern, guarded, units, mask, otherwise)
         else:

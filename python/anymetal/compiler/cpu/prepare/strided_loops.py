@@ -176,8 +176,10 @@ def _unroll(function: Function, loop: Loop, count: int) -> None:
         return values, stays
 
     enough: Value = TRUE
-    for stay in iterations(count - 1)[1]:  # all but the counting is dead code
+    for stay in iterations(count - 1)[1]:
         enough = builder.binary("and", enough, stay)
+    # These iterations may never happen, so all but the counting must be dead code.
+    test.instrs = [instr for instr in test.instrs if not effects.must_stay(instr)]
     builder.branch(enough, body, old)
     builder.start(body)
     values, stays = iterations(count)

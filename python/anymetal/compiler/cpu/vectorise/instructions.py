@@ -49,14 +49,13 @@ class InstructionVectoriser:
     def emit(self, instr: Instr, mask: Value) -> None:
         """Unless `instr` is pure, at least one lane of `mask` is active."""
         lanes, builder, op = self.lanes, self.lanes.builder, instr.op
-        if instr.calls("llvm.prefetch"):  # only a hint, so one that differs by lane is dropped
-            if instr.args[0] not in lanes.varying:
-                builder.call("llvm.prefetch.p0", VOID, *map(lanes.scalar, instr.args))
-            return
         if effects.writes(instr) and instr.space not in OWNED:
             lanes.in_memory.clear()
         if op in ("load", "store"):
             self._memory.access(instr, mask)
+        elif instr.calls("llvm.prefetch"):  # only a hint, so one that differs by lane is dropped
+            if instr.args[0] not in lanes.varying:
+                builder.call("llvm.prefetch.p0", VOID, *map(lanes.scalar, instr.args))
         elif op in ("atomicrmw", "cmpxchg"):
             vectorise_atomic(lanes, self._bounds, instr, mask, instr in self._used)
         elif instr.calls(effects.REGION):
