@@ -91,8 +91,8 @@ class Session {
   cpu::Seconds run() {
     cpu::Job::Entries entries{};
     entries.fill(enter);
-    const cpu::Job::Timing timing = launch_.run(sizes_, entries, shared_.scratchBytes,
-                                                launch_.allGroups(), codes_[0]->schedule);
+    const cpu::Job::Timing timing =
+        launch_.run(sizes_, entries, shared_.scratchBytes, launch_.allGroups(), schedule());
     for (const auto& [scratch, worker] : workers_) {
       ranOutOfMemory_ = ranOutOfMemory_ || (worker && worker->ranOutOfMemory());
     }
@@ -146,6 +146,15 @@ class Session {
   }
 
  private:
+  // So many threads are sure to be worth sharing, and to try some alone would only take time.
+  cpu::Job::Schedule schedule() const {
+    using Schedule = cpu::Job::Schedule;
+    constexpr uint64_t kManyThreads = uint64_t{1} << 20;
+    const bool isLong = cpu::volume(grid_.threads) >= kManyThreads;
+    const Schedule usual = codes_[0]->schedule;
+    return usual == Schedule::kBeginAlone && isLong ? Schedule::kShare : usual;
+  }
+
   static core::Facts withBlock(core::Facts facts, const Tables& tables) {
     facts.threadgroupBytes = tables.blockBytes + abi::kAlignment / 2;
     return facts;

@@ -3,13 +3,12 @@
 
 #include <algorithm>
 
+#include "backends/cpu/sanitizer/races/rows.h"
 #include "backends/cpu/sanitizer/words.h"
 #include "backends/cpu/sanitizer/worker.h"
 
 namespace anymetal::sanitizer {
 namespace {
-
-constexpr uint32_t kAllLanes = ~0U;
 
 // A loop of fixed length becomes vector code.
 template <typename Visit>
@@ -19,14 +18,65 @@ void overLanes(uint32_t lanes, Visit visit) {
   for (uint32_t lane = 0; lane < kLanes; ++lane) visit(lane);
 }
 
-bool isRow(const uint64_t* offsets, uint32_t lanes, uint64_t size) {
-  uint64_t expected = offsets[0];
-  if (lanes != kAllLanes || offsets[kLanes - 1] != expected + (kLanes - 1) * size) return false;
-  uint64_t wrong = 0;
+template <uint32_t kWidth>
+bool liesInRows(const uint64_t* offsets, uint64_t stride) {
+  const auto* const bytes = reinterpret_cast<const std::byte*>(offsets);
+  Chunk wrong{};
+#pragma GCC unroll 4
+  for (uint32_t first = 0; first < kLanes; first += kWidth) {
+    Chunk expected = offsets[first] + Chunk{0, stride};
 #pragma GCC unroll 16
-  for (uint32_t lane = 0; lane < kLanes; ++lane, expected += size)
-    wrong |= offsets[lane] ^ expected;
-  return wrong == 0;
+    for (size_t lane = first; lane < first + kWidth; lane += 2, expected += 2 * stride) {
+      wrong |= get<Chunk>(bytes + lane * sizeof *offsets) ^ expected;
+    }
+  }
+  return (wrong[0] | wrong[1]) == 0;
+}
+
+Rows rowsOf(const uint64_t* offsets, uint32_t size) {
+  constexpr uint64_t kLongestStride = 128;
+  const uint64_t stride = offsets[1] - offsets[0];
+  if (stride < size || stride > kLongestStride) return {};
+  const auto reaches = [&](uint32_t lane) { return offsets[lane] - offsets[0] == lane * stride; };
+  const auto step = static_cast<uint32_t>(stride);
+  if (reaches(31) && liesInRows<32>(offsets, stride)) return {32, step};
+  if (reaches(15) && liesInRows<16>(offsets, stride)) return {16, step};
+  if (reaches(7) && liesInRows<8>(offsets, stride)) return {8, step};
+  return {};
+}
+
+// Of the addresses at which some lanes start.
+struct Extremes {
+  void add(uintptr_t address) {
+    low = std::min(low, address);
+    high = std::max(high, address);
+    bits |= address;
+  }
+
+  bool fit(const Span& span, const Site& site) const {
+    return span.holds(low - span.start, site.size) && span.holds(high - span.start, site.size) &&
+           (bits & (site.align - 1)) == 0;
+  }
+
+  uintptr_t low = UINTPTR_MAX;
+  uintptr_t high = 0;
+  uintptr_t bits = 0;  // that any of them has
+};
+
+// Whether each lane's element lies after that of the lane before.
+bool ascends(const Accesses& accesses) {
+  const auto [width, stride] = accesses.rows;
+  uintptr_t end = 0;
+  bool isSo = true;
+  const auto pass = [&](uint32_t lane, uint32_t length) {
+    isSo &= accesses.address(lane) >= end;
+    end = accesses.address(lane) + length;
+  };
+  if (width == 0) overLanes(accesses.lanes, [&](uint32_t lane) { pass(lane, accesses.site.size); });
+  for (uint32_t lane = 0; width != 0 && lane < kLanes; lane += width) {
+    pass(lane, (width - 1) * stride + accesses.site.size);
+  }
+  return isSo;
 }
 
 // Of the memory that lies `distance` beyond what the lanes access.
@@ -71,24 +121,22 @@ bool Worker::withAccesses(const Call& call, Answer answer) {
   const Span& span = spans_[number];
   if (span.start == 0 || (span.readOnly && site.writes())) return false;
   const uintptr_t origin = variable == kByAddress ? 0 : span.start;
-  uintptr_t low = origin + firstOffset;
-  uintptr_t high = low;
-  uintptr_t bits = low;
-  const bool inRow = isRow(offsets, call.lanes, site.size);
-  if (inRow) {
-    high += uintptr_t{kLanes - 1} * site.size;
-    bits |= site.size;
-  } else {
-    overLanes(call.lanes, [&](uint32_t lane) {
-      const uintptr_t address = origin + offsets[lane];
-      low = std::min(low, address);
-      high = std::max(high, address);
-      bits |= address;
-    });
+  // Inactive lanes count as part of their rows, which only the shadow of device memory has use for.
+  const bool isFull = call.lanes == kAllLanes;
+  const bool isSingle = (call.lanes & (call.lanes - 1)) == 0;
+  Rows rows = isFull || (span.shadow && !isSingle) ? rowsOf(offsets, site.size) : Rows{};
+  Extremes extremes;
+  for (uint32_t lane = 0; rows.width != 0 && lane < kLanes; lane += rows.width) {
+    if ((call.lanes & rows.lanesOf(lane)) == 0) continue;
+    extremes.add(origin + offsets[lane]);
+    extremes.add(origin + offsets[lane + rows.width - 1]);
+    extremes.bits |= rows.stride;
   }
-  if (!span.holds(low - span.start, site.size) || !span.holds(high - span.start, site.size) ||
-      (bits & (site.align - 1)) != 0) {
-    return false;
+  if (rows.width == 0 || !extremes.fit(span, site)) {
+    rows = {};
+    extremes = {};
+    overLanes(call.lanes, [&](uint32_t lane) { extremes.add(origin + offsets[lane]); });
+    if (!extremes.fit(span, site)) return false;
   }
   const Accesses accesses{site,
                           span,
@@ -97,9 +145,10 @@ bool Worker::withAccesses(const Call& call, Answer answer) {
                           call.lanes,
                           origin,
                           offsets,
-                          {low, high + site.size},
-                          cellShiftFor(bits, site.size),
-                          inRow};
+                          {extremes.low, extremes.high + site.size},
+                          cellShiftFor(extremes.bits, site.size),
+                          isFull && rows.width == kLanes && rows.stride == site.size,
+                          rows};
   return withWordOf(site.size, [&](auto word) { return answer(accesses, word); });
 }
 
@@ -155,6 +204,42 @@ bool Worker::withAccesses(const Call& call, Answer answer) {
   });
 }
 
+// The commonest store has code for each shape. Its rows must ascend, so that no lanes conflict.
+template <uint32_t kWidth, unsigned kShift>
+[[gnu::flatten]] uint32_t Worker::storeInRows(Worker& self, const Call& call) {
+  constexpr uint32_t kSize = 1U << kShift;
+  const Site& site = call.site;
+  const Span& span = self.spans_[static_cast<size_t>(site.variable)];
+  const uint64_t* const offsets = self.exchange_.offsets;
+  const uint64_t last = offsets[kLanes - 1];
+  uint64_t bits = kSize;
+  for (uint32_t lane = 0; lane < kLanes; lane += kWidth) {
+    if (offsets[lane] > last || (lane != 0 && offsets[lane] <= offsets[lane - 1])) return kAllLanes;
+    bits |= span.start + offsets[lane];
+  }
+  if (last >= span.bytes || span.bytes - last < kSize || !span.shadow || span.readOnly ||
+      (bits & ((kSize - 1) | (site.align - 1))) != 0) {
+    return kAllLanes;
+  }
+  const Accesses accesses{site,
+                          span,
+                          static_cast<uint32_t>(site.variable),
+                          self.shared_.stamps.withSite(call.first, site.alike),
+                          kAllLanes,
+                          span.start,
+                          offsets,
+                          {span.start + offsets[0], span.start + last + kSize},
+                          kShift,
+                          kWidth == kLanes,
+                          {kWidth, kSize}};
+  return self.races_.writeRows(accesses, self.exchange_.values);
+}
+
+const Worker::RowStore Worker::kRowStores[3][3] = {
+    {storeInRows<8, 0>, storeInRows<8, 1>, storeInRows<8, 2>},
+    {storeInRows<16, 0>, storeInRows<16, 1>, storeInRows<16, 2>},
+    {storeInRows<32, 0>, storeInRows<32, 1>, storeInRows<32, 2>}};
+
 [[gnu::flatten]] bool Worker::storeAtOnce(const Call& call) {
   return withAccesses(call, [&](const Accesses& accesses, auto word) {
     using Word = decltype(word);
@@ -177,17 +262,14 @@ bool Worker::withAccesses(const Call& call, Answer answer) {
       return true;
     }
     const uintptr_t origin = accesses.origin;
-    uintptr_t end = 0;
-    bool ascends = true;
-    overLanes(call.lanes, [&](uint32_t lane) {
+    overLanes(isMade ? 0 : call.lanes, [&](uint32_t lane) {
       const uintptr_t address = origin + exchange.offsets[lane];
-      if (!isMade) put(bytesAt(address), get<Word>(exchange.values + lane * sizeof word));
+      put(bytesAt(address), get<Word>(exchange.values + lane * sizeof word));
       if (inBlock) put(bytesAt(address + distance), Word{0});
-      ascends &= address >= end;
-      end = address + sizeof word;
     });
+    if (ascends(accesses)) return true;
     Word lost = 0;
-    overLanes(ascends ? 0 : call.lanes, [&](uint32_t lane) {
+    overLanes(call.lanes, [&](uint32_t lane) {
       lost |= get<Word>(bytesAt(origin + exchange.offsets[lane])) ^
               get<Word>(exchange.values + lane * sizeof word);
     });

@@ -27,6 +27,12 @@ Tables::Tables(const Value& record) : blockBytes(number<uint32_t>(record["block_
   constexpr int64_t kConstantSpace = 2;
   std::map<std::tuple<Event, int32_t, bool, std::string, unsigned, unsigned>, uint32_t>
       firstOfLikeness;
+  for (const Value& variable : record["variables"].items()) {
+    variables.push_back({variable["name"].text(), spaceNamed(variable["space"].text()),
+                         variable["position"].number(), number<uint64_t>(variable["offset"]),
+                         number<uint64_t>(variable["size"]),
+                         number<uint64_t>(variable["element"])});
+  }
   for (const Value& site : record["sites"].items()) {
     std::vector<uint32_t> links;
     for (const Value& link : site["links"].items()) links.push_back(number<uint32_t>(link));
@@ -40,16 +46,13 @@ Tables::Tables(const Value& record) : blockBytes(number<uint32_t>(record["block_
     added.isCoherent = site["is_coherent"].number() != 0;
     added.needsRaceCheck = site["needs_race_check"].number() != 0;
     if (site["load"].number() >= 0) added.load = number<uint32_t>(site["load"]);
+    added.mayStoreRows = added.event == Event::kStore && added.links.empty() &&
+                         added.size <= sizeof(uint32_t) && added.variable > kByAddress &&
+                         variables[static_cast<size_t>(added.variable)].space == Space::kDevice;
     const auto likeness = std::tuple(added.event, added.variable, added.isCoherent, added.file,
                                      added.line, added.column);
     added.alike = firstOfLikeness.try_emplace(likeness, sites.size() - 1).first->second;
     events |= uint64_t{1} << static_cast<unsigned>(sites.back().event);
-  }
-  for (const Value& variable : record["variables"].items()) {
-    variables.push_back({variable["name"].text(), spaceNamed(variable["space"].text()),
-                         variable["position"].number(), number<uint64_t>(variable["offset"]),
-                         number<uint64_t>(variable["size"]),
-                         number<uint64_t>(variable["element"])});
   }
 }
 

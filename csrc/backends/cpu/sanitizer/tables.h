@@ -14,6 +14,7 @@
 namespace anymetal::sanitizer {
 
 inline constexpr uint32_t kLanes = core::kSimdWidth;
+inline constexpr uint32_t kAllLanes = ~0U;
 inline constexpr uint32_t kMaxSimdGroups = core::kMaxThreadsPerGroup / kLanes;
 
 enum class Event : uint8_t {
@@ -81,6 +82,7 @@ struct Site {
   std::optional<uint32_t> load{};  // of the same bytes before this store, which is checked with it
   bool needsRaceCheck = true;      // not such a load, nor one that the compiler has proved safe
   uint32_t alike = 0;              // the first site that no report could tell from this one
+  bool mayStoreRows = false;       // it stores a defined value of up to a word to a known buffer
 
   bool isAtomic() const { return event >= Event::kAtomicLoad && event <= Event::kAtomicUpdate; }
   bool isAlignment() const {
@@ -118,9 +120,10 @@ struct DirectLoads {
 // The start of the block that a kernel gets as its threadgroup memory. Each array holds its lanes
 // side by side, in the size of the site's access.
 struct Exchange {
-  // Unless `varies`, lane 0 of the operands and of the results stands for all active lanes.
+  // If `shape` is 0, lane 0 of the operands and of the results stands for all active lanes. If it
+  // is 8, 16 or 32, that many lanes at a time store neighbouring elements.
   using Function = void (*)(Exchange*, uint32_t site, uint32_t simdgroup, uint32_t active,
-                            uint32_t varies);
+                            uint32_t shape);
 
   uint64_t offsets[kLanes];
   std::byte values[kLanes * sizeof(uint64_t)];

@@ -14,6 +14,7 @@
 
 #include "backends/cpu/sanitizer/incidents.h"
 #include "backends/cpu/sanitizer/tables.h"
+#include "backends/cpu/sanitizer/words.h"
 
 namespace anymetal::sanitizer {
 
@@ -24,11 +25,11 @@ class Undefined {
 
   void beginGroup(uint32_t threads) {
     endGroup();
-    std::memset(bits_.data(), 0xFF, bits_.size());
+    std::memset(bitsAt(sizeof(Exchange)), 0xFF, bits_.size() - sizeof(Exchange));
     groupStart_ = ++clock_;
     threads_ = threads;
     hasMissedBarrier_ = false;
-    rounds_.fill(0);
+    clearChunks<sizeof rounds_>(reinterpret_cast<std::byte*>(rounds_.data()));
     barrier(false);
   }
 

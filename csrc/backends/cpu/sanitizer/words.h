@@ -32,6 +32,20 @@ void copyChunks(std::byte* to, const std::byte* from) {
   for (size_t at = 0; at < kBytes; at += sizeof(Chunk)) put(to + at, get<Chunk>(from + at));
 }
 
+// A call of memcpy would take longer than the commonest of these.
+inline void copyFew(std::byte* to, const std::byte* from, size_t bytes) {
+  switch (bytes) {
+    case 8:
+      return put(to, get<uint64_t>(from));
+    case 16:
+      return copyChunks<16>(to, from);
+    case 32:
+      return copyChunks<32>(to, from);
+    default:
+      std::memcpy(to, from, bytes);
+  }
+}
+
 template <size_t kBytes>
 void clearChunks(std::byte* to) {
 #pragma GCC unroll 16

@@ -62,7 +62,9 @@ Worker::Worker(const Shared& shared, const void* scratch)
 void* Worker::beginGroup(uint64_t group, uint32_t threads, cpu::abi::Entry entry) {
   entry_ = entry;
   races_.beginGroup(group);
-  barriers_.beginGroup(threads);
+  if (shared_.tables.has(Event::kArrive) || shared_.tables.has(Event::kSkip)) {
+    barriers_.beginGroup(threads);
+  }
   undefined_.beginGroup(threads);
   // What a faulty kernel does next should not depend on which threadgroup came before.
   std::memset(reinterpret_cast<std::byte*>(&exchange_) + sizeof(Exchange), 0,
@@ -70,14 +72,37 @@ void* Worker::beginGroup(uint64_t group, uint32_t threads, cpu::abi::Entry entry
   return &exchange_;
 }
 
+template <typename Work>
+[[gnu::always_inline]] inline void Worker::guarded(Work work) {
+  const cpu::HostCall guard;
+  try {
+    work();
+  } catch (const std::bad_alloc&) {
+    ranOutOfMemory_ = true;
+    shared_.status.cancelled = 1;
+  }
+}
+
 void Worker::onCall(Exchange* exchange, uint32_t site, uint32_t simdgroup, uint32_t active,
-                    uint32_t varies) noexcept {
+                    uint32_t shape) noexcept {
   Worker& self = *exchange->worker;
   const Site& described = self.shared_.tables.sites[site];
-  const uint32_t lane = varies ? 0 : static_cast<uint32_t>(__builtin_ctz(active));
-  const Call call{described, simdgroup, active, varies ? active : 1,
+  const uint32_t lane = shape ? 0 : static_cast<uint32_t>(__builtin_ctz(active));
+  const Call call{described, simdgroup, active, shape ? active : 1,
                   self.races_.stamp(site, simdgroup * kLanes + lane)};
+  if (shape > 1 && active == kAllLanes && described.mayStoreRows && !self.touches_) {
+    return self.answerRowStore(call, shape);
+  }
   if (!self.answerUnguarded(call)) self.answerGuarded(call);
+}
+
+void Worker::answerRowStore(const Call& call, uint32_t width) {
+  guarded([&] {
+    barriers_.work(call.simdgroup, call.active);
+    if (const uint32_t left = kRowStores[width / 16][call.site.size / 2](*this, call)) {
+      answer({call.site, call.simdgroup, call.active, left, call.first});
+    }
+  });
 }
 
 // The commonest calls, where they neither allocate nor lock.
@@ -102,17 +127,6 @@ void Worker::answerGuarded(const Call& call) {
 
 void Worker::endGroup() noexcept {
   if (races_.hasQueuedReads()) guarded([this] { races_.checkQueuedReads(); });
-}
-
-template <typename Work>
-void Worker::guarded(Work work) {
-  const cpu::HostCall guard;
-  try {
-    work();
-  } catch (const std::bad_alloc&) {
-    ranOutOfMemory_ = true;
-    shared_.status.cancelled = 1;
-  }
 }
 
 inline void Worker::arrive(const Call& call) {

@@ -70,7 +70,8 @@ class Worker {
   using Targets = std::array<Target, kLanes>;
 
   static void onCall(Exchange* exchange, uint32_t site, uint32_t simdgroup, uint32_t active,
-                     uint32_t varies) noexcept;
+                     uint32_t shape) noexcept;
+  [[gnu::noinline]] void answerRowStore(const Call& call, uint32_t width);
   bool answerUnguarded(const Call& call);
   [[gnu::noinline]] void answerGuarded(const Call& call);
   template <typename Work>
@@ -82,6 +83,11 @@ class Worker {
   // In shortcuts.cpp.
   bool loadUnwritten(const Call& call);
   bool loadAtOnce(const Call& call);
+  // For a store by all lanes to a buffer. It returns the lanes that are left.
+  using RowStore = uint32_t (*)(Worker&, const Call&);
+  static const RowStore kRowStores[3][3];  // by width from 8 and by size from 1, doubling
+  template <uint32_t kWidth, unsigned kShift>
+  static uint32_t storeInRows(Worker& self, const Call& call);
   bool storeAtOnce(const Call& call);
   bool atomicAtOnce(const Call& call);
   int32_t commonVariable(const Call& call) const;

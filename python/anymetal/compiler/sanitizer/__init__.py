@@ -43,6 +43,7 @@ from .values.suspects import tidy_suspects
 from .values.unwritten import find_unwritten_reads
 from .values.wraps import find_wrapping_indices
 from .variables import report_to_host
+from .word_stores import join_narrow_stores
 
 __all__ = ["instrument", "lower"]
 
@@ -134,6 +135,7 @@ _INSTRUMENT: list[Pass[_Instrumenting]] = [
     state_pass(_follow_outputs),
     Pass("note_dependences", lambda s: note_dependences(s.module, s.kernel)),
     Pass("follow_undefined_values", lambda s: follow_undefined_values(s.kernel, s.host)),
+    Pass("join_narrow_stores", lambda s: join_narrow_stores(s.kernel, s.host)),
     Pass("find_direct_loads", lambda s: find_direct_loads(s.kernel, s.host)),
     Pass("connect_coverage", lambda s: s.coverage.connect(s.kernel, s.host)),
     Pass("connect_host", lambda s: s.host.connect(s.module)),

@@ -66,30 +66,44 @@ def find_direct_loads(function: Function, host: Host) -> None:
     host.direct_loads = kinds
 
 
+def keeps_order(instr: Instr) -> bool:
+    """Whether an access that moved past it could race with others than before."""
+    return effects.is_atomic(instr) or instr.op == "fence" or instr.calls(_ORDERING)
+
+
 def _loads_before_stores(function: Function, host: Host) -> Iterator[Instr]:
-    """It tells each store of its load."""
+    """Those of which all bytes are stored again, in pieces of any size. It tells the stores."""
     for block in function.blocks:
-        pending: dict[Hashable, Instr] = {}
+        pending: dict[Hashable, Instr] = {}  # by byte
+        stores: dict[Instr, list[Instr]] = {}  # for each byte of a load, so far
         for instr in block.instrs:
             site = host.site_of(instr)
-            if effects.is_atomic(instr) or instr.op == "fence" or instr.calls(_ORDERING):
+            if keeps_order(instr):
                 pending.clear()
             if not site or site["variable"] <= BY_ADDRESS:
                 continue
-            place = site["variable"], site["size"], _sum(host.operand(instr, OFFSET))
+            base, start = split_offset(host.operand(instr, OFFSET))
+            places = [(site["variable"], base, start + n) for n in range(site["size"])]
             if site["event"] == Event.LOAD:
-                pending[place] = instr
-            elif site["event"] == Event.STORE and (load := pending.pop(place, None)):
-                site["load"] = host.number_of(load)
+                pending |= dict.fromkeys(places, instr)
+            elif site["event"] == Event.STORE:
+                loads = [pending.pop(place) for place in places if place in pending]
+                if len(loads) == len(places) and len({load.location for load in loads}) == 1:
+                    for load in loads:
+                        stores.setdefault(load, []).append(instr)
+        for load, its in stores.items():
+            if len(its) == host.site(load)["size"]:
+                for store in its:
+                    host.site(store)["load"] = host.number_of(load)
                 yield load
 
 
-def _sum(offset: Value) -> tuple[Value | None, int]:
+def split_offset(offset: Value) -> tuple[Value | None, int]:
     """As a value plus a number."""
     if isinstance(offset, Const):
         return None, offset.signed
     if isinstance(offset, Instr) and offset.op == "add" and isinstance(offset.args[1], Const):
-        rest, number = _sum(offset.args[0])
+        rest, number = split_offset(offset.args[0])
         return rest, number + offset.args[1].signed
     return offset, 0
 

@@ -1,6 +1,22 @@
 #include "backends/cpu/sanitizer/races/plane.h"
 
+#include <utility>
+
 namespace anymetal::sanitizer {
+
+void Plane::splitRows(Arena& arena) {
+  // The arena may throw, and other workers go on for a while.
+  uint8_t* fine[8] = {};
+  forEachLane(varying_,
+              [&](uint32_t byte) { fine[byte] = static_cast<uint8_t*>(arena.borrow(sizeBits_)); });
+  forEachLane(varying_, [&](uint32_t byte) {
+    for (size_t row = 0; row < size_t{1} << (sizeBits_ - grain_); ++row) {
+      std::memset(fine[byte] + (row << grain_), columns_[byte][row], size_t{1} << grain_);
+    }
+    arena.giveBack(std::exchange(columns_[byte], fine[byte]), columnBits());
+  });
+  grain_ = 0;
+}
 
 void Plane::addColumns(uint64_t different, Arena& arena) {
   const uint32_t cells = 1U << sizeBits_;
@@ -9,14 +25,14 @@ void Plane::addColumns(uint64_t different, Arena& arena) {
     const auto theirs = static_cast<uint8_t>(different >> shift);
     if (theirs == 0) continue;
     const auto common = static_cast<uint8_t>(common_ >> shift);
-    const bool takesHalves = !halves_ && theirs <= 0xF && varying_ == 0b111;
+    const bool takesHalves = grain_ == 0 && !halves_ && theirs <= 0xF && varying_ == 0b111;
     if (takesHalves) {
       halves_ = static_cast<uint8_t*>(arena.borrow(sizeBits_ - 1));
       halfShift_ = static_cast<uint8_t>(shift);
       std::memset(halves_, (common & 0xF) * 0x11, cells / 2);
     } else {
-      uint8_t* const column = columns_[byte] = static_cast<uint8_t*>(arena.borrow(sizeBits_));
-      std::memset(column, common, cells);
+      uint8_t* const column = columns_[byte] = static_cast<uint8_t*>(arena.borrow(columnBits()));
+      std::memset(column, common, cells >> grain_);
       varying_ |= 1U << byte;
       if (halves_ && halfShift_ == shift) {
         for (uint32_t cell = 0; cell < cells; ++cell) column[cell] |= halfAt(cell);

@@ -1,12 +1,17 @@
 // A 64-bit key, or none, for each of up to 1,024 cells, in little memory.
 //
 // The keys of neighbouring cells differ in few of their bytes. A byte in which all agree is stored
-// once, and each other byte gets a column with an entry for each cell. Of the lowest byte, the
-// difference from the cell's number is stored, so keys that count up with the cells need no column.
-// Where three columns are not quite enough, the fourth has half a byte for each cell.
+// once, and each other byte gets a column of entries. Of the lowest byte, the difference from the
+// number of the cell's *element* is stored, so keys that count up with the elements need no column.
+// An element is the cells from one lane's to the next one's, as the plane's first access had them.
+//
+// While whole rows of eight elements are set at once, a column has one entry for each such row, and
+// after that one for each cell. Where three of those are not quite enough, the fourth has half a
+// byte for each cell.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <new>
@@ -23,26 +28,46 @@ __attribute__((no_sanitize("thread"))) T peek(const T& shared) {
   return *static_cast<const volatile T*>(&shared);
 }
 
-// Up to 32 cells that are `step` apart. With a step of 1, they lie in one aligned block of 64.
+// For each step up to 64, the bits at its multiples.
+inline constexpr auto kMultiples = [] {
+  std::array<uint64_t, 65> multiples{};
+  for (size_t step = 1; step < multiples.size(); ++step) {
+    for (size_t bit = 0; bit < 64; bit += step) multiples[step] |= uint64_t{1} << bit;
+  }
+  return multiples;
+}();
+
+// Up to 32 cells that are `step` apart.
 struct Cells {
   uint32_t first;
   uint32_t count;
   uint32_t step = 1;
 
+  uint32_t last() const { return first + (count - 1) * step; }
+
   // Calls `visit(word, bits)` with their bits in each word of a bitmap.
   template <typename Visit>
   [[gnu::always_inline]] void forEachWord(Visit visit) const {
-    if (step == 1) return visit(first / 64, ((uint64_t{1} << count) - 1) << first % 64);
-    for (uint32_t cell = first, end = first + count * step; cell < end;) {
+    if (step == 1) return forEachWordOf((uint64_t{1} << count) - 1, visit);
+    const uint64_t multiples = kMultiples[std::min(step, 64U)];
+    for (uint32_t cell = first, end = last(); cell <= end;) {
       const uint32_t word = cell / 64;
-      const uint32_t stop = std::min(end, 64 * word + 64);
-      uint64_t bits = 0;
-      for (; cell < stop; cell += step) bits |= uint64_t{1} << cell % 64;
+      uint64_t bits = multiples << cell % 64;
+      if (word == end / 64) bits &= ~uint64_t{0} >> (63 - end % 64);
       visit(word, bits);
+      cell = 64 * word + 63 - static_cast<uint32_t>(__builtin_clzll(bits)) + step;
     }
   }
 
-  // Keeps those whose bit is the same as the first one's, and returns that.
+  // The same for some of them, which are a bit each, if the step is 1.
+  template <typename Visit>
+  [[gnu::always_inline]] void forEachWordOf(uint64_t some, Visit visit) const {
+    visit(first / 64, some << first % 64);
+    if (first % 64 + count > 64) visit(first / 64 + 1, some >> (64 - first % 64));
+  }
+
+  // Keeps those whose bit is the same as the first one's, and returns that. With a step of 1, they
+  // must lie in one word.
   [[gnu::always_inline]] bool narrowBy(const uint64_t* bitmap) {
     const uint64_t all = bitmap[first / 64] >> first % 64;
     if (step == 1) {
@@ -76,18 +101,26 @@ class Plane {
   // Of the first cell, which must have one. It keeps the cells in which the lowest byte counts up.
   uint64_t get(Cells& cells) const {
     uint64_t code = common_;
-    if (cells.step != 1 && (varying_ & 1) == 0) cells.count = 1;
+    const bool isEven = takesEachElement(cells);
+    if (!isEven && (varying_ & 1) == 0) cells.count = 1;
+    const uint32_t start = cells.first >> grain_;
     for (uint32_t left = varying_; left != 0; left &= left - 1) {
       const auto byte = static_cast<uint32_t>(__builtin_ctz(left));
       const uint8_t* const column = columns_[byte];
-      uint8_t entry = column[cells.first];
+      const uint8_t entry = column[start];
       code |= uint64_t{entry} << 8 * byte;
       if (cells.count == 1) continue;
-      if (cells.step == 1) {
-        cells.count = equalAtStart(column + cells.first, cells.count);
+      if (isEven && grain_ >= spread_) {
+        const uint32_t equal = equalAtStart(column + start, (cells.last() >> grain_) - start + 1);
+        cells.count =
+            std::min(cells.count, elementOf((start + equal) << grain_) - elementOf(cells.first));
+      } else if (byte == 0) {
+        auto lowest = static_cast<uint8_t>(entry + elementOf(cells.first));
+        cells.keepWhile([&](uint32_t cell) {
+          return static_cast<uint8_t>(column[cell >> grain_] + elementOf(cell)) == ++lowest;
+        });
       } else {
-        const uint32_t change = changeOf(byte, cells);
-        cells.keepWhile([&](uint32_t cell) { return column[cell] == (entry += change); });
+        cells.keepWhile([&](uint32_t cell) { return column[cell >> grain_] == entry; });
       }
     }
     if (halves_) {
@@ -95,29 +128,19 @@ class Plane {
       code |= uint64_t{half} << halfShift_;
       cells.keepWhile([&](uint32_t cell) { return halfAt(cell) == half; });
     }
-    return withLowestByte(code, code + cells.first);
+    return withLowestByte(code, code + elementOf(cells.first));
   }
 
   // Gives the first cell `key`, and counts up from there in the lowest byte.
   void set(Cells cells, uint64_t key, Arena& arena) {
-    const uint64_t code = withLowestByte(key, key - cells.first);
-    if (usedWords_ == 0) common_ = code;
-    const bool lowestVaries = cells.step != 1 && cells.count > 1;
+    if (usedWords_ == 0) begin(cells, key);
+    const uint64_t code = codeOf(key, cells.first);
+    const bool lowestVaries = cells.count > 1 && !takesEachElement(cells);
     const uint64_t different = ((code ^ common_) | lowestVaries) & commonBits_;
-    if (different != 0) addColumns(different, arena);
-    for (uint32_t left = varying_; left != 0; left &= left - 1) {
-      const auto byte = static_cast<uint32_t>(__builtin_ctz(left));
-      uint8_t* entries = columns_[byte] + cells.first;
-      auto entry = static_cast<uint8_t>(code >> 8 * byte);
-      if (cells.step == 1 && cells.count >= 8) {
-        std::memset(entries, entry, cells.count);
-        continue;
-      }
-      const uint32_t change = changeOf(byte, cells);
-      for (size_t i = 0; i < cells.count; ++i, entry += change) entries[i * cells.step] = entry;
-    }
-    for (uint32_t i = 0, cell = cells.first; halves_ && i < cells.count; ++i, cell += cells.step) {
-      halves_[cell / 2] ^= ((code >> halfShift_ & 0xF) ^ halfAt(cell)) << 4 * (cell % 2);
+    if (different != 0 || varying_ != 0) {
+      if (grain_ != 0 && !canSetRows(cells, code, different)) splitRows(arena);
+      if (different != 0) addColumns(different, arena);
+      grain_ != 0 ? setRows(cells, code) : setCells(cells, code);
     }
     cells.forEachWord([this](uint32_t word, uint64_t bits) {
       bitmap()[word] |= bits;
@@ -125,11 +148,20 @@ class Plane {
     });
   }
 
-  void erase(Cells cells, Arena& arena) {
-    cells.forEachWord([this](uint32_t word, uint64_t bits) {
-      bitmap()[word] &= ~bits;
-      if (bitmap()[word] == 0) usedWords_ &= ~(1U << word);
+  // Takes back what set() has just given to some of the cells, which are a bit each. One must stay.
+  void omit(Cells cells, uint32_t omitted) {
+    if (cells.step == 1) {
+      return cells.forEachWordOf(omitted,
+                                 [this](uint32_t word, uint64_t bits) { clear(word, bits); });
+    }
+    forEachLane(omitted, [&](uint32_t i) {
+      const uint32_t cell = cells.first + i * cells.step;
+      clear(cell / 64, uint64_t{1} << cell % 64);
     });
+  }
+
+  void erase(Cells cells, Arena& arena) {
+    cells.forEachWord([this](uint32_t word, uint64_t bits) { clear(word, bits); });
     if (usedWords_ == 0) dropColumns(arena);
   }
 
@@ -140,21 +172,97 @@ class Plane {
     __builtin_prefetch(present() + cell / 64, 1);
   }
   void prefetchEntries(uint32_t cell) const {
-    forEachLane(peek(varying_), [&](uint32_t byte) { prefetchAt(peek(columns_[byte]), cell); });
+    const uint32_t entry = cell >> peek(grain_);
+    forEachLane(peek(varying_), [&](uint32_t byte) { prefetchAt(peek(columns_[byte]), entry); });
     if (const uint8_t* halves = peek(halves_)) prefetchAt(halves, cell / 2);
   }
 
   void dropColumns(Arena& arena) {
-    forEachLane(varying_, [&](uint32_t byte) { arena.giveBack(columns_[byte], sizeBits_); });
+    forEachLane(varying_, [&](uint32_t byte) { arena.giveBack(columns_[byte], columnBits()); });
     dropHalves(arena);
     varying_ = 0;
     commonBits_ = ~uint64_t{0};
   }
 
  private:
+  static constexpr unsigned kRowBits = 3;
+  static constexpr uint32_t kRow = 1U << kRowBits;
+
   explicit Plane(unsigned sizeBits) : sizeBits_(static_cast<uint8_t>(sizeBits)) {}
 
   uint64_t* bitmap() { return reinterpret_cast<uint64_t*>(this + 1); }
+
+  void clear(uint32_t word, uint64_t bits) {
+    bitmap()[word] &= ~bits;
+    if (bitmap()[word] == 0) usedWords_ &= ~(1U << word);
+  }
+
+  uint32_t elementOf(uint32_t cell) const { return cell >> spread_; }
+  bool takesEachElement(Cells cells) const { return cells.step == 1U << spread_; }
+  uint64_t codeOf(uint64_t key, uint32_t cell) const {
+    return withLowestByte(key, key - elementOf(cell));
+  }
+
+  // The arena lends no less than a pointer's size.
+  unsigned columnBits() const { return static_cast<unsigned>(std::max(sizeBits_ - grain_, 3)); }
+
+  [[gnu::noinline]] void begin(Cells cells, uint64_t key) {
+    const bool hasElements = cells.count >= kRow && (cells.step & (cells.step - 1)) == 0;
+    spread_ = static_cast<uint8_t>(hasElements ? __builtin_ctz(cells.step) : 0);
+    grain_ = static_cast<uint8_t>(spread_ + kRowBits);
+    common_ = codeOf(key, cells.first);
+  }
+
+  // Whether they fill rows, in which no other cell has another key.
+  bool canSetRows(Cells cells, uint64_t code, uint64_t different) const {
+    if (!takesEachElement(cells) || (elementOf(cells.first) | cells.count) % kRow != 0)
+      return false;
+    if (spread_ == 0) return true;
+    const uint32_t bytes = 1U << spread_;  // of a row in the bitmap
+    const auto* const bits = reinterpret_cast<const uint8_t*>(present());
+    for (uint32_t row = cells.first >> grain_; row <= cells.last() >> grain_; ++row) {
+      bool isSame = different == 0;
+      forEachLane(varying_, [&](uint32_t byte) {
+        isSame &= columns_[byte][row] == static_cast<uint8_t>(code >> 8 * byte);
+      });
+      const uint8_t* const own = bits + size_t{row} * bytes;
+      if (!isSame && (own[0] != 0 || equalAtStart(own, bytes) != bytes)) return false;
+    }
+    return true;
+  }
+
+  void setRows(Cells cells, uint64_t code) {
+    const uint32_t first = cells.first >> grain_;
+    const uint32_t last = cells.count / kRow - 1;
+    forEachLane(varying_, [&](uint32_t byte) {
+      // Of up to four entries, these are all.
+      uint8_t* const entries = columns_[byte] + first;
+      entries[0] = entries[last / 2] = entries[(last + 1) / 2] = entries[last] =
+          static_cast<uint8_t>(code >> 8 * byte);
+    });
+  }
+
+  void setCells(Cells cells, uint64_t code) {
+    const unsigned spread = spread_;
+    for (uint32_t left = varying_; left != 0; left &= left - 1) {
+      const auto byte = static_cast<uint32_t>(__builtin_ctz(left));
+      uint8_t* const column = columns_[byte];
+      const auto entry = static_cast<uint8_t>(code >> 8 * byte);
+      if (byte == 0 && !takesEachElement(cells)) {
+        const uint32_t lowest = entry + elementOf(cells.first);
+        for (uint32_t i = 0, cell = cells.first; i < cells.count; ++i, cell += cells.step) {
+          column[cell] = static_cast<uint8_t>(lowest + i - (cell >> spread));
+        }
+      } else if (cells.step == 1 && cells.count >= 8) {
+        std::memset(column + cells.first, entry, cells.count);
+      } else {
+        for (size_t i = 0; i < cells.count; ++i) column[cells.first + i * cells.step] = entry;
+      }
+    }
+    for (uint32_t i = 0, cell = cells.first; halves_ && i < cells.count; ++i, cell += cells.step) {
+      halves_[cell / 2] ^= ((code >> halfShift_ & 0xF) ^ halfAt(cell)) << 4 * (cell % 2);
+    }
+  }
 
   static void prefetchAt(const uint8_t* entries, uint32_t number) {
     __builtin_prefetch(bytesAt(reinterpret_cast<uintptr_t>(entries) + number), 1);
@@ -163,9 +271,6 @@ class Plane {
   static uint64_t withLowestByte(uint64_t word, uint64_t lowest) {
     return (word & ~uint64_t{0xFF}) | (lowest & 0xFF);
   }
-
-  // From one cell's entry to the next one's, where the keys count up.
-  static uint32_t changeOf(uint32_t byte, Cells cells) { return byte == 0 ? 1 - cells.step : 0; }
 
   static uint32_t equalAtStart(const uint8_t* entries, uint32_t most) {
     const auto* bytes = reinterpret_cast<const std::byte*>(entries);
@@ -178,6 +283,7 @@ class Plane {
 
   uint32_t halfAt(uint32_t cell) const { return halves_[cell / 2] >> 4 * (cell % 2) & 0xF; }
 
+  void splitRows(Arena& arena);
   void addColumns(uint64_t different, Arena& arena);
   void dropHalves(Arena& arena);
 
@@ -185,9 +291,11 @@ class Plane {
   uint8_t* halves_ = nullptr;
   uint64_t common_ = 0;
   uint64_t commonBits_ = ~uint64_t{0};
-  uint32_t usedWords_ = 0;  // of the bitmap, which follows this object
+  uint16_t usedWords_ = 0;  // of the bitmap, which follows this object
   uint8_t varying_ = 0;     // a bit for each column
   uint8_t halfShift_ = 0;   // of the low half of a byte
+  uint8_t spread_ = 0;      // an element has `1 << spread_` cells
+  uint8_t grain_ = 0;       // and an entry stands for `1 << grain_`
   uint8_t sizeBits_;
 };
 

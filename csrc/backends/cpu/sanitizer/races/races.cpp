@@ -3,9 +3,8 @@
 #include "backends/cpu/sanitizer/races/races.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "backends/cpu/sanitizer/words.h"
+#include "backends/cpu/sanitizer/races/rows.h"
 
 namespace anymetal::sanitizer {
 namespace {
@@ -20,20 +19,16 @@ struct LocalCell {
   size_t cell;
 };
 
-// Active lanes in a row, whose elements are evenly spaced and do not overlap.
-struct Run {
-  uint32_t count;
-  uint32_t stride;
-};
-
 // The longest from `lane` on whose last element starts at most `room` bytes after its first.
 Run runFrom(const Accesses& accesses, uint32_t lane, uint64_t room) {
   const uint32_t size = accesses.site.size;
-  if (accesses.isRow) {
-    return {std::min(kLanes - lane, static_cast<uint32_t>(room >> __builtin_ctz(size)) + 1), size};
+  const auto active = static_cast<uint32_t>(__builtin_ctzll(~uint64_t{accesses.lanes >> lane}));
+  if (const auto [width, stride] = accesses.rows; width != 0) {
+    const uint32_t count = std::min(active, width - (lane & (width - 1)));
+    const bool fits = uint64_t{count - 1} * stride <= room;
+    return {fits ? count : static_cast<uint32_t>(room / stride) + 1, stride};
   }
   const uint64_t* const offsets = accesses.offsets + lane;
-  const auto active = static_cast<uint32_t>(__builtin_ctzll(~uint64_t{accesses.lanes >> lane}));
   const uint64_t stride = active > 1 ? offsets[1] - offsets[0] : 0;
   if (stride < size || stride > room) return {1, size};
   uint32_t count = 2;
@@ -60,44 +55,7 @@ Run runFrom(const Accesses& accesses, uint32_t lane, uint64_t room) {
   forEachPlane([](const Plane& plane, uint32_t cell) { plane.prefetchEntries(cell); });
 }
 
-// Stores `bytes` of each element. Their values lie `size` apart.
-void storeRun(uintptr_t address, Run run, uint32_t bytes, const std::byte* values, uint32_t size) {
-  if (run.stride == bytes && run.count > 1) {
-    std::memcpy(bytesAt(address), values, size_t{run.count} * bytes);
-    return;
-  }
-  withWordOf(bytes, [&](auto word) {
-    for (size_t i = 0; i < run.count; ++i) {
-      put(bytesAt(address + i * run.stride), get<decltype(word)>(values + i * size));
-    }
-  });
-}
-
 }  // namespace
-
-// Holds the last line that it gave, for the lanes that follow.
-class Races::Cursor {
- public:
-  Cursor() = default;
-  Cursor(const Cursor&) = delete;
-  Cursor& operator=(const Cursor&) = delete;
-  ~Cursor() { release(); }
-
-  Line& hold(Line& line) {
-    if (&line == held_) return line;
-    release();
-    line.lock();
-    held_ = &line;
-    return line;
-  }
-
- private:
-  void release() {
-    if (held_) held_->unlock();
-  }
-
-  Line* held_ = nullptr;
-};
 
 Races::Races(const Tables& tables, const Stamps& stamps, const std::vector<Span>& spans,
              Budget& budget, Publications& publications, Incidents& incidents)
@@ -189,6 +147,7 @@ template <typename Cell>
 // Returns how many of the cells it has dealt with.
 template <Sort kSort>
 uint32_t Races::inLine(Line& line, Cells cells, const Visit& visit) {
+  if (cells.step == 1) cells.count = std::min(cells.count, 64 - cells.first % 64);
   const History old = line.load(cells, stamps_);
   Sort sort = kSort;
   History history = old;
@@ -210,15 +169,22 @@ uint32_t Races::inLine(Line& line, Cells cells, const Visit& visit) {
   return cells.count;
 }
 
+template uint32_t Races::inLine<kWrites>(Line&, Cells, const Visit&);  // for rows.h
+
 template <Sort kSort>
 [[gnu::flatten]] void Races::inDeviceMemory(const Accesses& accesses, const std::byte* values) {
-  const Order& order = accesses.span.texture ? textures_ : device_;
+  const Order& order = orderOf(accesses.span);
   const Shadow& shadow = *accesses.span.shadow;
   const uint32_t size = accesses.site.size;
-  if (accesses.hull.end - accesses.hull.begin > kScattered) prefetch(shadow, accesses);
+  const bool hasRows = accesses.rows.width != 0;
+  if (!hasRows && accesses.hull.end - accesses.hull.begin > kScattered) prefetch(shadow, accesses);
   Cursor cursor;
   uintptr_t checked = 0;
-  for (uint64_t left = accesses.lanes; left != 0;) {
+  uint64_t left = accesses.lanes;
+  if (hasRows && size == 1U << accesses.shift) {
+    left = inRows<kSort>(accesses, values, cursor);
+  }
+  while (left != 0) {
     const auto lane = static_cast<uint32_t>(__builtin_ctzll(left));
     const uintptr_t start = accesses.address(lane);
     const uint64_t end = std::min<uint64_t>(shadow.placeInLine(start) + size, Line::kBytes);
@@ -233,14 +199,13 @@ template <Sort kSort>
       for (uint32_t done = 0, count = 0; done < run.count; done += count) {
         const uintptr_t address = start + byte + uintptr_t{done} * run.stride;
         Cells cells{shadow.placeInLine(address) >> shift, run.count - done, step};
-        if (step == 1) cells.count = std::min(cells.count, 64 - cells.first % 64);
         // Where histories have proved to differ, a search for more alike would only cost time.
         if (step != 1 && count == 1) cells = {cells.first, 1};
         const std::byte* value =
             kSort == kWrites ? values + size_t{lane + done} * size + byte : nullptr;
         const Stamp access = accesses.first + lane + done;
         if (line.isUntouched(cells)) {
-          line.setFirst(slotOf(kSort), cells, access, {stamps_, arena_});
+          line.set(slotOf(kSort), cells, access, {stamps_, arena_});
           count = cells.count;
         } else {
           count = inLine<kSort>(line, cells, {accesses, order, access, address, shift, value});

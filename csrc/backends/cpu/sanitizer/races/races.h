@@ -18,6 +18,15 @@
 
 namespace anymetal::sanitizer {
 
+// How all 32 lanes lie, active or not: in rows of `width` lanes, within which their elements are
+// evenly spaced and do not overlap.
+struct Rows {
+  uint32_t lanesOf(uint32_t first) const { return ~0U >> (kLanes - width) << first; }
+
+  uint32_t width = 0;  // if they do not
+  uint32_t stride = 0;
+};
+
 // What the lanes of one call do inside one span.
 struct Accesses {
   uintptr_t address(uint32_t lane) const { return origin + offsets[lane]; }
@@ -32,6 +41,7 @@ struct Accesses {
   Hull hull;
   unsigned shift;  // as cellShiftFor() gives it
   bool isRow;      // all 32 lanes take neighbouring elements, in order
+  Rows rows{};
 };
 
 // One for each worker.
@@ -62,6 +72,10 @@ class Races {
   // and returns whether it has.
   bool write(const Accesses& accesses, const std::byte* values);
 
+  // In rows.h. The same for rows of device memory, as far as each has one history. Returns the
+  // lanes that are left.
+  uint32_t writeRows(const Accesses& accesses, const std::byte* values);
+
  private:
   // Which stamps in one kind of memory come before the present, by barriers.
   struct Order {
@@ -88,10 +102,10 @@ class Races {
     const std::byte* value;  // of the cell, if it is written
   };
 
-  class Cursor;
-
   template <Sort kSort>
   void inDeviceMemory(const Accesses& accesses, const std::byte* values);
+  template <Sort kSort>
+  uint32_t inRows(const Accesses& accesses, const std::byte* values, Cursor& cursor);
   template <Sort kSort>
   [[gnu::noinline]] uint32_t inLine(Line& line, Cells cells, const Visit& visit);
   template <Sort kSort>
@@ -115,6 +129,7 @@ class Races {
   Fences::Question question(const Visit& visit, Stamp earlier) const;
   void judge(const Visit& visit, Stamp earlier);
 
+  const Order& orderOf(const Span& span) const { return span.texture ? textures_ : device_; }
   void advance();
 
   const Tables& tables_;

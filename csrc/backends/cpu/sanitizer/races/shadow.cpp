@@ -9,12 +9,13 @@ namespace anymetal::sanitizer {
 
 void Line::refine(unsigned wanted, const Tools& tools) {
   const unsigned halvings = shift() - wanted;
+  finer_ = static_cast<uint8_t>(kWordShift - wanted);
+  if (slots_ == 0) return;
   Line old{};
   std::copy_n(planes_, kSlots, old.planes_);
   std::fill_n(planes_, kSlots, nullptr);
   std::swap(slots_, old.slots_);
-  finer_ = static_cast<uint8_t>(kWordShift - wanted);
-  for (uint32_t cell = 0; old.slots_ != 0 && cell < kBytes >> wanted; ++cell) {
+  for (uint32_t cell = 0; cell < kBytes >> wanted; ++cell) {
     Cells whole{cell >> halvings, 1};
     if (!old.isUntouched(whole)) replace({cell, 1}, {}, old.load(whole, tools.stamps), tools);
   }
@@ -36,7 +37,7 @@ void Line::replace(Cells cells, const History& old, const History& history, cons
   for (size_t slot = 0; slot < kSlots; ++slot) {
     if (history[slot] == old[slot]) continue;
     if (history[slot] != 0) {
-      setFirst(slot, cells, history[slot], tools);
+      set(slot, cells, history[slot], tools);
     } else {
       planes_[slot]->erase(cells, tools.arena);
     }

@@ -43,10 +43,12 @@ class Line {
     return found == 0;
   }
 
-  // For cells that are untouched.
-  void setFirst(size_t slot, Cells cells, Stamp stamp, const Tools& tools) {
-    if (!planes_[slot]) addPlane(slot, tools.arena);
-    planes_[slot]->set(cells, tools.stamps.keyOf(stamp), tools.arena);
+  Plane& planeOf(size_t slot, Arena& arena) {
+    if (!planes_[slot]) addPlane(slot, arena);
+    return *planes_[slot];
+  }
+  void set(size_t slot, Cells cells, Stamp stamp, const Tools& tools) {
+    planeOf(slot, tools.arena).set(cells, tools.stamps.keyOf(stamp), tools.arena);
   }
 
   // Of the first cell. It keeps the cells that have the same.
@@ -75,6 +77,30 @@ class Line {
   uint8_t slots_;  // a bit for each plane
   uint8_t finer_;  // than a word, in halvings
   std::atomic<bool> busy_;
+};
+
+// Holds the last line that it gave, for the lanes that follow.
+class Cursor {
+ public:
+  Cursor() = default;
+  Cursor(const Cursor&) = delete;
+  Cursor& operator=(const Cursor&) = delete;
+  ~Cursor() { release(); }
+
+  Line& hold(Line& line) {
+    if (&line == held_) return line;
+    release();
+    line.lock();
+    held_ = &line;
+    return line;
+  }
+
+ private:
+  void release() {
+    if (held_) held_->unlock();
+  }
+
+  Line* held_ = nullptr;
 };
 
 class Shadow {

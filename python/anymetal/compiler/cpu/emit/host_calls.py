@@ -5,7 +5,8 @@
 
 `block` starts with a slot of 32 lanes for each operand, and then the function to call. It gets the
 mask of the lanes for which `condition` holds. If no operand varies, only lane 0 of each slot is
-filled, and the results are uniform too. The first result is in slot 1.
+filled, and the results are uniform too. The first result is in slot 1. The host also hears if the
+offsets in slot 0 are known to lie in rows of neighbours, for values as large as those of slot 1.
 
     %r = anymetal.host.call.load(..., operands..., variable, alignment, kind)
 
@@ -30,6 +31,7 @@ _SLOT_BYTES, _SLOTS, _ALIGNMENT = LANES * I64.size, 4, 64
 _VALUE, _UNDEFINED = 1, 2  # the slots of a load's results
 _FUNCTION, _TABLE = (_SLOTS * _SLOT_BYTES + n * PTR.size for n in range(2))
 _TABLE_FIELDS = (PTR, I64, I64, I64, PTR, PTR)  # of DirectLoads
+_ROW_WIDTHS = (32, 16, 8)
 _QUEUED_BYTES, _SITE_SHIFT, _READS = 88, 10, 1  # of LocalShadow::Waiting
 
 
@@ -39,7 +41,7 @@ def call_host(lanes: Lanes, patterns: Patterns, instr: Instr, mask: Value) -> Va
         return lanes.remember((slot, instr.args[2]), lambda: _result(lanes, instr, slot))
 
     def by_call() -> list[Value]:
-        _call(lanes, instr, mask)
+        _call(lanes, patterns, instr, mask)
         return [_result(lanes, instr, slot) for slot in (_VALUE, _UNDEFINED)]
 
     if instr.calls(effects.HOST_LOAD) and (direct := _load(lanes, patterns, instr, mask)):
@@ -47,7 +49,7 @@ def call_host(lanes: Lanes, patterns: Patterns, instr: Instr, mask: Value) -> Va
         value, undefined = lanes.either(is_done, lambda: [loaded, zero(loaded.type)], by_call)
         lanes.remember((_UNDEFINED, instr), lambda: undefined)
         return value
-    _call(lanes, instr, mask)
+    _call(lanes, patterns, instr, mask)
     return zero(I32) if instr.type is VOID else _result(lanes, instr, _VALUE)
 
 
@@ -57,9 +59,28 @@ def _result(lanes: Lanes, instr: Instr, slot: int) -> Value:
     return builder.load(type_, builder.gep(block, slot * _SLOT_BYTES), _ALIGNMENT)
 
 
-def _call(lanes: Lanes, instr: Instr, mask: Value) -> None:
+def _shape(lanes: Lanes, patterns: Patterns, instr: Instr) -> Value:
+    """0 if nothing varies. Otherwise the width of the rows, or 1."""
+    offset, value = instr.args[4:6]
+    if instr not in lanes.varying or isinstance(value, Undef) or isinstance(offset, Undef):
+        return Const(I32, instr in lanes.varying)
+    if pattern := patterns.of(offset):
+        starts = [
+            (class_, place - lane * value.type.size)
+            for lane, (class_, place) in enumerate(
+                zip(pattern.classes, pattern.offsets, strict=True)
+            )
+        ]
+        for width in _ROW_WIDTHS:
+            if all(start == starts[lane - lane % width] for lane, start in enumerate(starts)):
+                return lanes.builder.select(lanes.every(pattern.checks), Const(I32, width), 1)
+    return Const(I32, 1)
+
+
+def _call(lanes: Lanes, patterns: Patterns, instr: Instr, mask: Value) -> None:
     builder, block = lanes.builder, lanes.scalar(instr.args[0])
     simdgroup, site, condition, *operands = instr.args[1:]
+    shape = _shape(lanes, patterns, instr)
 
     def call() -> list[Value]:
         for slot, operand in enumerate(operands[:_SLOTS]):
@@ -67,9 +88,8 @@ def _call(lanes: Lanes, instr: Instr, mask: Value) -> None:
                 address = builder.gep(block, slot * _SLOT_BYTES)
                 builder.store(address, lanes.like(instr, operand), _ALIGNMENT)
         function = builder.load(PTR, builder.gep(block, _FUNCTION), PTR.size)
-        varies = Const(I32, instr in lanes.varying)
         builder.call(
-            "", VOID, block, site, lanes.scalar(simdgroup), lanes.bits(mask), varies, function
+            "", VOID, block, site, lanes.scalar(simdgroup), lanes.bits(mask), shape, function
         )
         return []
 
