@@ -47,6 +47,28 @@ def test_a_finding_in_a_header_has_its_file_and_its_place_in_the_grid(tmp_path):
     assert (finding.thread, finding.threadgroup) == ((9, 6, 2), (2, 1, 1))
 
 
+def test_a_column_counts_the_characters_of_the_line_as_it_is_written(tmp_path):
+    (tmp_path / "get.h").write_text(
+        "#define ONE 1.0\nfloat get(device float* o) { return ONE + o[6]; }"
+    )
+    lines = [
+        '#include "get.h"',
+        "#define AT(n) o[n]",
+        "#define BOTH(a, b) a + b",
+        "kernel void k(device float* o [[buffer(0)]]) { o[1] = 1;",
+        "  o[0] += ONE   * 2.0 /* \N{PLUS-MINUS SIGN} */ + o[2];",
+        "\to[0] += 1.0 + AT(3);",
+        "  BOTH(o[0] += 1,",
+        "       o[4]); o[0] += get(o);",
+        "}",
+    ]
+    kernel = anymetal.compile_shader("\n".join(lines), include_dirs=[tmp_path], sanitize=True).k
+    with pytest.raises(anymetal.SanitizerError) as caught:
+        kernel(np.zeros(1, np.float32))
+    found = {f.offset // 4: f.source_line[f.column - 1 :] for f in caught.value.findings}
+    assert found == {1: "= 1;", 2: "o[2];", 3: "AT(3);", 4: "o[0] += 1,", 6: "o[6]; }"}
+
+
 def test_a_report_stays_short_and_the_error_keeps_every_finding(sanitized):
     error = sanitized("\n".join(f"out[i] += x[i + {k}];" for k in range(1, 21))).error()
     assert [finding.count for finding in error.findings] == list(range(1, 21))

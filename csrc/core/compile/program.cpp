@@ -232,12 +232,15 @@ Value Program::libraryRecord() const {
 
 Value Program::runSpecialiser(const Specialised& specialised) const {
   const HeldLibrary library{ir_.key, [this] { return libraryRecord(); }};
-  return askVersion(version_,
-                    Value::dict({{"stage", std::string("specialise")},
-                                 {"kernel", specialised.kernel->name},
-                                 {"constants", constantsRecord(specialised.constants)},
-                                 {"family", specialised.family}}),
-                    &library);
+  // The sanitizer's reports have columns, which it finds in the source.
+  const bool needsSource =
+      !air_ && (specialised.family == "sanitizer" || specialised.family == "coverage");
+  Value request = needsSource ? sourceRequest("specialise", source_)
+                              : Value::dict({{"stage", std::string("specialise")}});
+  request.set(std::string("kernel"), specialised.kernel->name);
+  request.set(std::string("constants"), constantsRecord(specialised.constants));
+  request.set(std::string("family"), specialised.family);
+  return askVersion(version_, std::move(request), &library);
 }
 
 Specialised Program::specialise(const Kernel& kernel, const ConstantValues& constants,

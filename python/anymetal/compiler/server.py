@@ -20,6 +20,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, BinaryIO, NoReturn
 
+    from .frontend.columns import Columns
     from .records import Options, Reflection
 
     Record = dict[str, Any]
@@ -35,6 +36,7 @@ class _Stages:
     def __init__(self) -> None:
         # The last library that the core sent. It leaves that out of further requests.
         self._library: tuple[str, Reflection] | None = None
+        self._columns: Columns | None = None  # of its source
         self.is_spent = False  # then the core starts another process, with its memory free
 
     def frontend(self, request: Record) -> Record:
@@ -61,9 +63,17 @@ class _Stages:
 
     def _library_of(self, request: Record) -> tuple[str, Reflection]:
         if "library" in request:
+            self._columns = None
             self._library = request["library"]["ir"], wire.decode(request["library"]["reflection"])
         assert self._library is not None
         return self._library
+
+    def _columns_of(self, request: Record) -> Columns:
+        from .frontend.columns import Columns
+
+        if self._columns is None:
+            self._columns = Columns(request["source"], request["name"], _options(request))
+        return self._columns
 
     def survey(self, request: Record) -> Record:
         from .sanitizer.coverage import survey
@@ -75,7 +85,8 @@ class _Stages:
         if request["family"] in ("sanitizer", "coverage"):
             from .sanitizer import instrument
 
-            return instrument(*kernel, with_coverage=request["family"] == "coverage")._asdict()
+            columns = self._columns_of(request) if "source" in request else None
+            return instrument(*kernel, request["family"] == "coverage", columns)._asdict()
         from .specialise import specialise
 
         return specialise(*kernel, request["family"])._asdict()

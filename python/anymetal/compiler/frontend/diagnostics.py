@@ -57,6 +57,9 @@ class Reporter:
         self._version = version
         self._only_warns = only_warns
 
+    def source_map(self, tokens: Tokens) -> SourceMap:
+        return SourceMap(tokens, self._text)
+
     def from_preprocessor(self, output: str, failed: bool) -> None:
         if not output and not failed:
             return
@@ -82,7 +85,7 @@ class Reporter:
         groups = _most_severe(groups, self._only_warns)
         if not groups and not failed:
             return
-        source_map = SourceMap(tokens, self._text)
+        source_map = self.source_map(tokens)
 
         def placed(message: _Message) -> _Message:
             place = message.place
@@ -103,12 +106,12 @@ class Reporter:
     def _placed(self, tokens: Tokens, findings: list[Finding]) -> list[list[_Message]]:
         if not findings:
             return []
-        source_map = SourceMap(tokens, self._text)
+        source_map = self.source_map(tokens)
         findings = sorted(findings, key=lambda finding: finding.severity)[:_MAX_MESSAGES]
         return [[_Message(source_map.of_token(f.token), f.severity, f.message)] for f in findings]
 
     def at_token(self, tokens: Tokens, error: TokenError) -> ShaderError:
-        place = SourceMap(tokens, self._text).of_token(error.index)
+        place = self.source_map(tokens).of_token(error.index)
         return self._error([_Message(place, "error", error.message)])
 
     def _report(self, groups: list[list[_Message]], failed: bool, output: str) -> None:

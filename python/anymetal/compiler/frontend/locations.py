@@ -103,6 +103,23 @@ class Layout:
         return range(self.token_at(first, 1), stop)
 
 
+@functools.lru_cache(maxsize=64)
+def _matching(ours: tuple[str, ...], theirs: tuple[str, ...]) -> list[int]:
+    """For each of our words, the number of theirs that it is, or that it has replaced."""
+    import difflib
+
+    if ours == theirs:
+        return list(range(len(ours)))
+    if len(ours) >= 2000:
+        return [0] * len(ours)
+    matcher = difflib.SequenceMatcher(None, ours, theirs, autojunk=False)
+    return [
+        other + n * (tag == "equal")
+        for tag, start, stop, other, _ in matcher.get_opcodes()
+        for n in range(stop - start)
+    ]
+
+
 class SourceMap:
     def __init__(self, tokens: Tokens, read: Callable[[str], str]) -> None:
         self._tokens = tokens
@@ -164,8 +181,6 @@ class SourceMap:
 
     def of_token(self, index: int) -> Place:
         """A token that a macro made is placed at the macro's name."""
-        import difflib
-
         number, column = self._written.position(index)
         file, line = self._origins[number - 1]
         here = self._written.on_lines(number, number)
@@ -186,15 +201,7 @@ class SourceMap:
             return Place(file, line, column)
         ours = self._tokens.text[here.start : here.stop]
         theirs = source.words[there.start : there.stop]
-        wanted = index - here.start
-        found = 0
-        if len(ours) < 2000:
-            matcher = difflib.SequenceMatcher(None, ours, theirs, autojunk=False)
-            for tag, start, stop, other, _ in matcher.get_opcodes():
-                if start <= wanted < stop:
-                    found = other + (wanted - start if tag == "equal" else 0)
-        elif ours == theirs:
-            found = wanted
+        found = _matching(tuple(ours), tuple(theirs))[index - here.start]
         return Place(file, *source.position(there[min(found, len(there) - 1)]))
 
     def _file(self, path: str) -> Layout:

@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import pipeline
 from ..bounds import Policy
+from ..frontend.columns import Columns
 from ..ir import cfg, edit, entry
 from ..ir.printer import print_module
 from ..ir.waiting import mark_waits
@@ -148,6 +149,7 @@ def instrument(
     kernel: str,
     values: dict[int, bytes] | None,
     with_coverage: bool = False,
+    columns: Columns | None = None,
 ) -> Specialised:
     """As `specialise` does. The result's `ir` is for `lower` alone."""
     state = _Instrumenting(Request(ir, reflection, kernel, values, "cpu"))
@@ -157,6 +159,9 @@ def instrument(
     reject_unsupported(state.module, state.record, reflection["constants"])
     facts = _find_facts(state)
     pipeline.run("sanitizer", _INSTRUMENT, state, kernel)
+    if columns:
+        for site in state.host.sites:
+            site["column"] = columns.of(site["file"], site["line"], site["column"])
     instrumented = {"ir": print_module(state.module, False), **state.host.tables()}
     instrumented |= state.coverage.tables()
     return Specialised(facts, json.dumps(instrumented))
