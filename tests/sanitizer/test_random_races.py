@@ -77,8 +77,11 @@ def random_offsets(rng, kind, threads, earlier):
     _, size, _, is_atomic = KINDS[kind]
     i = np.arange(threads)
     patterns = [i, i, i[::-1], 3 * i, i // 4, i % 16 + i // 16 * 40, rng.permutation(threads)]
-    start = rng.integers(BYTES // 8) * (8 if rng.random() < 0.8 else 3)
-    offsets = (start + size * patterns[rng.integers(len(patterns))]) % (BYTES - 8)
+    patterns += [2 * i, 4 * i, i % 8 + i // 8 * 24, 2 * (i % 16) + i // 16 * 64]
+    start = rng.integers(BYTES // 8) * rng.choice([3, 8, 8, 128, 128])
+    start += size * rng.integers(2) * (start % 128 == 0)
+    offsets = (start + size * patterns[rng.integers(len(patterns))]) % BYTES
+    offsets = np.minimum(offsets, BYTES - 8)
     if earlier is not None and rng.random() < 0.4:
         offsets = np.roll(earlier, rng.choice([0, 0, 1, 32]))
     offsets = offsets & ~3 if is_atomic else offsets
