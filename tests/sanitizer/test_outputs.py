@@ -60,6 +60,12 @@ def test_elements_that_are_returned_unwritten_are_a_finding(dtype):
     assert run("out[i] = x[i];", 97, dtype, init_value=0).sum() == 97
 
 
+def test_a_write_before_the_start_hides_no_other():
+    with pytest.raises(anymetal.SanitizerError) as caught:
+        run("out[int(i) - 1] = 1;", 101)
+    assert [found.kind for found in caught.value.findings] == ["out-of-bounds"]
+
+
 def test_each_of_several_outputs_is_followed():
     names = "out", "other"
     assert finding("out[i] = 1;", names=names).message == "output 'other' is never written"

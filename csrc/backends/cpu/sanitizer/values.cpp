@@ -45,7 +45,8 @@ void Worker::answerAboutValues(const Call& call) {
     uintptr_t end = 0;
     forEachLane(call.lanes, [&](uint32_t lane) {
       const uintptr_t address = addressIn(lane);
-      if (address != end || site.variable <= kByAddress) {
+      // A run that began in front of its array would not be found.
+      if (address != end || site.variable <= kByAddress || exchange_.offsets[lane] == 0) {
         shared_.outputs.write(start, end - start);
         start = address;
       }

@@ -17,7 +17,7 @@ from ...ir.values import Const, Function, Instr, Module, Value, constant, unifor
 from ...records import Reflection
 from ..host import Event
 from .operations import is_builtin
-from .suspects import Cause, suspect_if
+from .suspects import IF_CONSTANT, Cause, suspect_if
 
 # The functions of the standard library whose tests and divisions are the caller's own.
 _OPERATORS = re.compile(
@@ -46,14 +46,16 @@ def mark_numerics(module: Module, reflection: Reflection) -> None:
             operator = _OPERATORS.search(name)
             is_own = bool(operator) or is_users(function, reflection)
             test = (operator and operator[1]) or "a comparison"
-            edit.rewrite(function, functools.partial(_mark, is_own, is_fast, test))
+            edit.rewrite(function, functools.partial(_mark, is_own, bool(operator), is_fast, test))
 
 
 def _may_be_marked(instr: Instr) -> bool:
     return instr.op in ("fcmp", "fdiv") or instr.calls(("air.", "llvm.is.fpclass"))
 
 
-def _mark(is_own: bool, is_fast: bool, test: str, builder: Builder, instr: Instr) -> Value | None:
+def _mark(
+    is_own: bool, is_operator: bool, is_fast: bool, test: str, builder: Builder, instr: Instr
+) -> Value | None:
     if not _may_be_marked(instr) or not instr.args or instr.args[0].type.element not in _INFINITY:
         return None
     result: Value = builder.add(instr.copy(instr.type, instr.args))
@@ -65,6 +67,8 @@ def _mark(is_own: bool, is_fast: bool, test: str, builder: Builder, instr: Instr
         return _mark_classification(builder, instr, result, test)
     if instr.op == "fcmp" and is_fast and "reassoc" in instr.flags:  # a pragma may say otherwise
         result = _mark_fast_comparison(builder, instr, result, test)
+        if is_operator and instr.name[1:] in ("eq", "ne"):
+            result = _mark_equal_infinities(builder, instr, result)
     if instr.op in ("fcmp", "fdiv") and instr.args[0].type.element is not HALF:
         mark = _mark_comparison if instr.op == "fcmp" else _mark_division
         result = mark(builder, instr, result)
@@ -131,6 +135,15 @@ def _mark_fast_comparison(builder: Builder, test: Instr, result: Value, name: st
         is_special = builder.compare("ueq", a, b)
     shown = _shown(builder, builder.select(builder.compare("uno", b, b), b, a))
     return suspect_if(builder, Cause(Event.NAN_TEST, name), result, is_special, shown)
+
+
+def _mark_equal_infinities(builder: Builder, test: Instr, result: Value) -> Value:
+    """In an operator on vectors, only inlining shows which operand the source spells out."""
+    are_equal = builder.compare("oeq", *test.args)
+    for side in test.args:
+        holds = builder.binary("and", are_equal, _is(builder, "eq", side))
+        result = suspect_if(builder, IF_CONSTANT, result, holds, _shown(builder, side))
+    return result
 
 
 def _is_written_infinite(value: Value) -> bool:

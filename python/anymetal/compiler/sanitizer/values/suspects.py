@@ -32,6 +32,10 @@ class Cause(NamedTuple):
         return Cause(Event(int(head.partition(".")[0])), subject)
 
 
+# It counts only if the optimiser finds its detail to be a constant.
+IF_CONSTANT = Cause(Event.NAN_TEST, "an equality test")
+
+
 def suspect(
     builder: Builder,
     cause: Cause,
@@ -94,7 +98,13 @@ def _is_coarse(value: Value) -> bool:
     return any(isinstance(t, Const) and t.bits & 0x7FFFFFFF >= _LEAST_ADDEND for t in terms)
 
 
+def _needs_constant(call: Instr) -> bool:
+    return Cause.of(call) == IF_CONSTANT and not isinstance(call.args[2], Const)
+
+
 def _tidy(builder: Builder, instr: Instr) -> Value | None:
+    if is_suspect(instr) and _needs_constant(instr):
+        return instr.args[0]
     if instr.op != "select":
         return None
     condition, then, otherwise = instr.args
