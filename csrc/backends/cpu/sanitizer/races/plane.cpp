@@ -18,14 +18,16 @@ void Plane::splitRows(Arena& arena) {
   grain_ = 0;
 }
 
-void Plane::addColumns(uint64_t different, Arena& arena) {
+void Plane::addColumns(uint64_t different, bool isScattered, Arena& arena) {
   const uint32_t cells = 1U << sizeBits_;
   for (unsigned byte = 0; byte < 8; ++byte) {
     const unsigned shift = 8 * byte;
     const auto theirs = static_cast<uint8_t>(different >> shift);
     if (theirs == 0) continue;
     const auto common = static_cast<uint8_t>(common_ >> shift);
-    const bool takesHalves = grain_ == 0 && !halves_ && theirs <= 0xF && varying_ == 0b111;
+    // Scattered keys may have agreed in some lower bytes so far, but soon will not.
+    const bool isFourth = byte >= 3 && (varying_ | (isScattered ? 0b110 : 0)) == 0b111;
+    const bool takesHalves = grain_ == 0 && !halves_ && theirs <= 0xF && isFourth;
     if (takesHalves) {
       halves_ = static_cast<uint8_t*>(arena.borrow(sizeBits_ - 1));
       halfShift_ = static_cast<uint8_t>(shift);

@@ -111,7 +111,14 @@ class Plane {
       code |= uint64_t{entry} << 8 * byte;
       if (cells.count == 1) continue;
       if (isEven && grain_ >= spread_) {
-        const uint32_t equal = equalAtStart(column + start, (cells.last() >> grain_) - start + 1);
+        const uint32_t last = (cells.last() >> grain_) - start;
+        const uint8_t* const entries = column + start;
+        // Of up to four entries, these are all.
+        if (last < 4 && ((entries[last / 2] ^ entry) | (entries[(last + 1) / 2] ^ entry) |
+                         (entries[last] ^ entry)) == 0) {
+          continue;
+        }
+        const uint32_t equal = equalAtStart(entries, last + 1);
         cells.count =
             std::min(cells.count, elementOf((start + equal) << grain_) - elementOf(cells.first));
       } else if (byte == 0) {
@@ -139,7 +146,7 @@ class Plane {
     const uint64_t different = ((code ^ common_) | lowestVaries) & commonBits_;
     if (different != 0 || varying_ != 0) {
       if (grain_ != 0 && !canSetRows(cells, code, different)) splitRows(arena);
-      if (different != 0) addColumns(different, arena);
+      if (different != 0) addColumns(different, cells.count == 1, arena);
       grain_ != 0 ? setRows(cells, code) : setCells(cells, code);
     }
     cells.forEachWord([this](uint32_t word, uint64_t bits) {
@@ -284,7 +291,7 @@ class Plane {
   uint32_t halfAt(uint32_t cell) const { return halves_[cell / 2] >> 4 * (cell % 2) & 0xF; }
 
   void splitRows(Arena& arena);
-  void addColumns(uint64_t different, Arena& arena);
+  void addColumns(uint64_t different, bool isScattered, Arena& arena);
   void dropHalves(Arena& arena);
 
   uint8_t* columns_[8] = {};
