@@ -35,6 +35,8 @@ TUNED = ptx.Variant(
     whole=True,
 )
 UNCHECKED = TUNED._replace(policy=Policy.OFF)
+RGBA8 = 8 | 8 << 6 | 8 << 12 | 8 << 18 | 1 << 24 | 0x3210 << 32  # as textures/abi.h spells it
+TWO_IMAGES = TUNED._replace(group_size=(), textures=Known(formats=[RGBA8] * 2))
 
 
 def kernels_of(source, **options):
@@ -234,6 +236,38 @@ def test_a_ragged_loop_that_only_reads_overlaps_its_rounds(text, body, overlappe
     assert code.count("@p ld.global.nc") == overlapped
 
 
+def test_a_ragged_loop_loads_no_more_at_once_than_is_aligned(text):
+    code = text(
+        "device uint* out, const device uint* at, const device uchar* x",
+        """struct __attribute__((packed)) Entry { uchar kind; uint weight; };
+           uint sum = 0;
+           for (uint k = at[i]; k < at[i + 1]; k++) sum += ((const device Entry*)x)[k].weight;
+           out[i] = sum;""",
+    )
+    assert len(re.findall(r"ld\.global\S*32", code)) == 2  # both from `at`
+
+
+@pytest.mark.parametrize("number", ["x[i] + 0.25f", "0.25f - (x[i] & 15)"])
+def test_fast_maths_keeps_a_constant_that_is_added_to_a_converted_integer(text, number):
+    code = text("device float* out, const device uchar* x", f"out[i] = {number};", fast_math=True)
+    assert "0f3E800000" in code
+    assert "cvt.rn.f32" not in code
+
+
+def test_factors_that_lie_far_apart_are_loaded_from_where_they_are(text):
+    """As in a coarsened tile, which may have more than 64 KB."""
+    code = text(
+        "device float* out, threadgroup half* tile",
+        """simdgroup_half8x8 a, b;
+           simdgroup_float8x8 c(0);
+           simdgroup_load(a, tile);
+           simdgroup_load(b, tile + 40000);
+           simdgroup_multiply_accumulate(c, a, b, c);
+           simdgroup_store(c, out);""",
+    )
+    assert re.findall(r"ldmatrix.*\[%\w+\+?(.*)\]", code) == ["", "80000"]
+
+
 def test_shorts_are_negated_with_instructions_that_wrap(text):
     code = text("device short* x", "x[i] = short(-x[i]) >> 3; x[i + 99] = abs(x[i + 99]);")
     assert not re.search(r"(neg|abs)\.s16", code)
@@ -300,14 +334,29 @@ def test_a_reference_is_checked_only_if_it_may_be_short(text):
 
 
 def test_texels_move_whole_and_a_filter_runs_several_threads_in_one(assembled):
-    rgba8 = 8 | 8 << 6 | 8 << 12 | 8 << 18 | 1 << 24 | 0x3210 << 32  # as textures/abi.h spells it
-    known = TUNED._replace(group_size=(), textures=Known(formats=[rgba8] * 2))
     for ir in kernels_of((ROOT / "bench/images.metal").read_text()):
-        code = assembled(ir, known)
+        code = assembled(ir, TWO_IMAGES)
         assert code.batch == 4
         assert "ld.global.nc.b32" in code.ptx
         assert not re.search(r"(ld|st)\.\S*8\s", code.ptx)
         assembled(ir, PORTABLE)
+
+
+def test_a_filter_whose_loop_ends_in_the_middle_runs_several_threads_in_one(assembled):
+    (ir,) = kernels_of(
+        """using namespace metal;
+        kernel void f(texture2d<float> source, texture2d<float, access::write> result,
+                      constant uint& n, uint2 at [[thread_position_in_grid]]) {
+          float4 sum = 0;
+          for (uint k = 0;; k++) {
+            sum += source.read(at + uint2(k, 0));
+            if (k == n) break;
+            if (k & 1) sum *= source.read(at + uint2(0, k));
+          }
+          result.write(sum, at);
+        }"""
+    )
+    assert assembled(ir, TWO_IMAGES).batch > 1
 
 
 def test_simd_groups_that_share_a_product_stage_it_in_memory_that_does_not_count(assembled):

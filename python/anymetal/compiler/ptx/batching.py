@@ -104,7 +104,10 @@ def _head(graph: Graph, is_shared: Callable[[Value], bool]) -> list[Block]:
     rest = _reached(graph, ends[0], lambda block: block.successors)
     has_loop = any(graph.loop_of[block].parent for block in rest)
     is_one_line = all(len(within(block)) < 2 for block in head)
-    return [] if has_loop or (graph.loops and is_one_line) else head
+    if has_loop or (graph.loops and is_one_line):
+        return []
+    # In the graph's order, what follows a `break` may come before the rest of its loop.
+    return [block for block in head if within(block)] + ends
 
 
 def _count(function: Function, has_loops: bool, loaded_bytes: int) -> int:

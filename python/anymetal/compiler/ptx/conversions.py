@@ -10,7 +10,7 @@ from __future__ import annotations
 from ..ir import edit
 from ..ir.builder import Builder
 from ..ir.types import FLOAT, I8, I16, I32
-from ..ir.values import SHIFTS, Const, Function, Instr, Value
+from ..ir.values import SHIFTS, Const, Function, Instr, Value, constant
 
 _LIMIT, _LIMIT_BITS = 1 << 23, 0x4B000000
 # An instruction has room for one constant. If the assembler knew this one, it would load the other
@@ -57,7 +57,9 @@ def _convert(builder: Builder, instr: Instr, limit: Value) -> Value | None:
         bits = builder.binary("or", unsigned, limit)
     else:
         return None  # the bits would take an instruction of their own
-    return builder.binary("fsub", builder.from_bits(bits, FLOAT), float(_LIMIT + flipped + bias))
+    # Not `fsub`. With fast maths, LLVM would add a later constant to this one, and round it away.
+    excess = constant(FLOAT, -(_LIMIT + flipped + bias))
+    return builder.call("llvm.nvvm.add.rn.f", FLOAT, builder.from_bits(bits, FLOAT), excess)
 
 
 def _widened(builder: Builder, number: Value, limit: Value) -> Value:

@@ -53,7 +53,8 @@ def _rounds(block: Block) -> int:
 def _may_run_early(instr: Instr) -> bool:
     if instr.op == "load":
         fits = instr.type.is_scalar and instr.type.bits in (8, *_REGISTERS)
-        return fits and "invariant" in instr.flags and instr.space == DEVICE
+        is_aligned = instr.number >= instr.type.size  # LLVM splits no load that is in assembly
+        return fits and is_aligned and "invariant" in instr.flags and instr.space == DEVICE
     if instr.op == "call":
         return instr.calls("llvm.") and not instr.calls("llvm.nvvm.") and not effects.writes(instr)
     return not (effects.writes(instr) or instr.op in DIVISIONS or instr.op == "alloca")

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ...ir import effects, products, types
 from ...ir.builder import Builder
 from ...ir.types import I16, I32
-from ...ir.values import Const, Function, Instr, Value
+from ...ir.values import Const, Function, Instr, Value, to_signed
 from ..abi import VECTOR_BYTES
 from ..lanes import FOR_TENSOR_CORES
 from ..memory import Memory, is_ordered
@@ -21,7 +21,8 @@ from ..warp import LOAD_MATRICES
 from .lane_sums import LaneSum, LaneSums
 
 _SIDE = 8
-# Two addresses in threadgroup memory are less than 64 KB apart, so these bits give their distance.
+# Two addresses in one of the kernel's variables are less than 64 KB apart, so these bits give their
+# distance. Coarsened tiles may be larger once they have gaps, but all bits of those are known.
 _ADDRESS_BITS = 17
 
 
@@ -43,6 +44,7 @@ class _Rows(NamedTuple):
     source: Source
     starts: list[int]
     is_transposed: bool
+    bits: int  # in which the starts hold
 
 
 class SharedLoads:
@@ -108,8 +110,9 @@ class SharedLoads:
         # Each lane of the warp names a row, by its distance from an address that the lane has.
         starts = [start for rows in known for start in rows.starts]
         anchor = self._anchors.setdefault(known[0].source.address.terms, known[0].source)
+        bits = min(anchor.address.bits, *(rows.bits for rows in known))
         distances = [
-            _wrapped(starts[FOR_TENSOR_CORES.in_warp(lane) % len(starts)] - offset)
+            to_signed(starts[FOR_TENSOR_CORES.in_warp(lane) % len(starts)] - offset, bits)
             for lane, offset in enumerate(anchor.address.offsets)
         ]
         key = anchor.pointer, tuple(distance - distances[0] for distance in distances)
@@ -125,11 +128,6 @@ class SharedLoads:
             return [builder.call(name, I32, pointer)]
         loaded = builder.call(name, types.struct((I32,) * count, False), pointer)
         return [builder.member(loaded, number) for number in range(count)]
-
-
-def _wrapped(distance: int) -> int:
-    half = 1 << _ADDRESS_BITS - 1
-    return (distance + half) % (2 * half) - half
 
 
 def _in_memory(numbers: _Numbers) -> _Rows | None:
@@ -150,5 +148,6 @@ def _in_memory(numbers: _Numbers) -> _Rows | None:
             for row in rows
         ):
             kind = first.address.terms, is_transposed
-            return _Rows(kind, first, [row[0] for row in rows], bool(is_transposed))
+            bits = min(source.address.bits for line in numbers for source, _ in line if source)
+            return _Rows(kind, first, [row[0] for row in rows], bool(is_transposed), bits)
     return None
