@@ -33,14 +33,14 @@ struct Accesses {
 
   const Site& site;
   const Span& span;
-  uint32_t number;  // of the span
-  Stamp first;      // of lane 0
-  uint32_t lanes;
-  uintptr_t origin;
-  const uint64_t* offsets;  // for each lane
-  Hull hull;
-  unsigned shift;  // as cellShiftFor() gives it
-  bool isRow;      // all 32 lanes take neighbouring elements, in order
+  uint32_t number = 0;  // of the span
+  Stamp first{};        // of lane 0
+  uint32_t lanes = 0;
+  uintptr_t origin = 0;
+  const uint64_t* offsets = nullptr;  // for each lane
+  Hull hull{};
+  unsigned shift = 0;  // as cellShiftFor() gives it
+  bool isRow = false;  // all 32 lanes take neighbouring elements, in order
   Rows rows{};
 };
 
