@@ -5,9 +5,13 @@ PATTERN` times the cases whose names match a regular expression.
 """
 
 import argparse
+import contextlib
 import functools
+import os
 import re
 import statistics
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -312,6 +316,25 @@ FAMILIES = {
 }
 
 
+@contextlib.contextmanager
+def _core_to_itself() -> Iterator[None]:
+    """Linux tends to wake BLAS's thread beside this one, which slows a short product fourfold."""
+    if sys.platform != "linux" or len(cores := os.sched_getaffinity(0)) < 2:
+        yield
+        return
+
+    def place(own: set[int], others: set[int]) -> None:
+        for thread in map(int, os.listdir("/proc/self/task")):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, own if thread == threading.get_native_id() else others)
+
+    place({min(cores)}, cores - {min(cores)})
+    try:
+        yield
+    finally:
+        place(cores, cores)
+
+
 def _best_times(case: Case, rounds: int) -> list[float]:
     """They take turns, except that BLAS goes last, as its threads spin when they are done."""
     ours: list[float] = []
@@ -340,7 +363,8 @@ def measure(rounds: int, pattern: str = "", side: int = SIDE, check: bool = True
             result = case.ours()
             if check:
                 case.check(result)
-            ours, theirs = _best_times(case, 2 * rounds)
+            with _core_to_itself():
+                ours, theirs = _best_times(case, 2 * rounds)
             speeds[case.name] = theirs / ours
             row([case.name, figure(ours, 1e3), figure(theirs, 1e3), figure(theirs / ours)])
         if speeds:
