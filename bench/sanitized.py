@@ -83,17 +83,24 @@ def times(only: Sequence[str], rounds: int) -> list[Target]:
 def memory() -> list[Target]:
     heading("The sanitizer's memory", ["Kernel", "Over the bytes touched", "Times as long"])
     title, goal = "The sanitizer's memory", f"at most {MOST_MEMORY} times the bytes touched"
-    ratios = {}
+    ratios, slowdowns = {}, {}
     for kernel in USES:
         command = [sys.executable, __file__, kernel]
         done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
         if done.returncode:
             return [Target(title, goal, f"failed: {kernel}", False)]
-        ratios[kernel], slowdown = json.loads(done.stdout)
-        row([kernel, figure(ratios[kernel]), figure(slowdown)])
+        ratios[kernel], slowdowns[kernel] = json.loads(done.stdout)
+        row([kernel, figure(ratios[kernel]), figure(slowdowns[kernel])])
+    time_goal = f"at most {WORST} times as long"
+    return [
+        _worst_of(title, goal, ratios, MOST_MEMORY),
+        _worst_of("The sanitizer's time on those kernels", time_goal, slowdowns, WORST),
+    ]
+
+
+def _worst_of(title: str, goal: str, ratios: dict[str, float], most: float) -> Target:
     worst = max(ratios, key=ratios.__getitem__)
-    measured = f"worst {figure(ratios[worst])} ({worst})"
-    return [Target(title, goal, measured, ratios[worst] <= MOST_MEMORY)]
+    return Target(title, goal, f"worst {figure(ratios[worst])} ({worst})", ratios[worst] <= most)
 
 
 def figures_of(name: str) -> tuple[float, float]:
