@@ -9,6 +9,7 @@ import os
 import platform
 import re
 import sys
+import warnings
 from pathlib import Path
 
 import apple_gpu
@@ -31,6 +32,8 @@ import startup
 import throughput
 from report import Target, heading, row
 from runtimes import OURS, Runtime, open_runtime, peer_devices
+
+from anymetal import CompileWarning
 
 SECTIONS = (
     "yardstick",
@@ -150,6 +153,7 @@ def measure(
 
 def main() -> int:
     options = parse_options()
+    warnings.simplefilter("ignore", CompileWarning)  # MLX's headers give hundreds
     peers = []
     if not options.no_peers:
         find_peers(options.peers)
