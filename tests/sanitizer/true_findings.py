@@ -14,6 +14,7 @@ DELIBERATE = (
     "needs_only_the_alignment_of_its_elements",
     "test_the_losses_and_their_gradients_agree_with_mlx_despite_their_race",
     "onTheCpuAWriteOutOfBoundsStopsTheDispatch",
+    "onTheCpuAnUpdateOutOfBoundsStopsTheDispatch",
     # These try the bounds checks of a plain run.
     "ptx/test_checks.py",
     "test_a_random_kernel_that_strays_gets_the_models_verdict",
